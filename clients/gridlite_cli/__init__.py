@@ -1,0 +1,1 @@
+"""The q-commands and the `gridlite` command, a module each."""

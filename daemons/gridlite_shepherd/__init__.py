@@ -1,0 +1,1 @@
+"""The shepherd: runs one job at a time on one host, and leaves nothing of it behind."""

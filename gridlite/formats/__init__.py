@@ -1,0 +1,1 @@
+"""Grid Engine's text: configuration objects and accounting records."""

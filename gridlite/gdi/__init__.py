@@ -1,0 +1,1 @@
+"""The wire: frames, messages, the bounded server and the blocking client."""

@@ -1,0 +1,171 @@
+"""The configuration as the master uses it: typed, with groups and overrides resolved.
+
+Host names here are the cluster's own spelling of them. Times are seconds, sizes are bytes, and
+INFINITY is `math.inf`. A command or path that is NONE is the empty string.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gridlite.model.calendars import Calendar
+from gridlite.model.complexes import Complex, Value
+from gridlite.model.hostnames import HostIndex
+from gridlite.model.quotas import QuotaSet
+
+
+@dataclass(frozen=True, slots=True)
+class AccessList:
+    users: frozenset[str]
+    groups: frozenset[str]
+    is_department: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    """Who may use a queue, a host, a PE, a project or the cluster."""
+
+    user_lists: tuple[str, ...] = ()
+    xuser_lists: tuple[str, ...] = ()
+    projects: tuple[str, ...] = ()
+    xprojects: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class QueueSettings:
+    """A queue's attributes on one host. Hosts with the same overrides share one object."""
+
+    seq_no: int
+    slots: int
+    batch: bool
+    interactive: bool
+    pe_list: tuple[str, ...]
+    rerun: bool
+    nice: int
+    tmpdir: str
+    shell: str
+    shell_start_mode: str
+    prolog: str
+    epilog: str
+    starter_method: str
+    suspend_method: str
+    resume_method: str
+    terminate_method: str
+    notify: float
+    load_thresholds: Mapping[str, Value]
+    suspend_thresholds: Mapping[str, Value]
+    nsuspend: int
+    suspend_interval: float
+    owners: tuple[str, ...]
+    admission: Admission
+    # By subordinate queue, the used slots at which it is suspended; None means all of them.
+    subordinates: Mapping[str, int | None]
+    calendar: str
+    initial_state: str
+    # s_rt to h_vmem, all sixteen.
+    limits: Mapping[str, float]
+    # What the queue offers, by complex name: complex_values, over the attributes that are
+    # complexes too (qname, slots, seq_no, rerun, tmpdir, calendar, the limits), but not hostname.
+    values: Mapping[str, Value]
+
+
+@dataclass(frozen=True, slots=True)
+class ExecHost:
+    """An execution host, or the pseudo-host `global`."""
+
+    values: Mapping[str, Value]
+    # complex_values of the form mem_free=$mem_total: by complex name, the load value's name.
+    borrowed: Mapping[str, str]
+    load_scaling: Mapping[str, float]
+    admission: Admission
+
+
+@dataclass(frozen=True, slots=True)
+class ParallelEnvironment:
+    name: str
+    slots: int
+    admission: Admission
+    start_proc_args: str
+    stop_proc_args: str
+    # "$pe_slots", "$fill_up", "$round_robin", or the slots on each host.
+    allocation_rule: str | int
+    control_slaves: bool
+    job_is_first_task: bool
+    accounting_summary: bool
+    kill_before_stop_proc_args: bool
+
+
+@dataclass(frozen=True, slots=True)
+class HostSettings:
+    """The global configuration, under a host's local one if it has one."""
+
+    mailer: str
+    load_sensors: tuple[str, ...]
+    load_report_time: float
+    prolog: str
+    epilog: str
+    login_shells: tuple[str, ...]
+    min_uid: int
+    min_gid: int
+    # rsh_command, rsh_daemon, and the same for rlogin and qlogin. "builtin" is in lower case.
+    transports: Mapping[str, str]
+    # Keys are in upper case.
+    execd_params: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterSettings:
+    admission: Admission
+    enforce_project: bool
+    # "true", "false" or "auto".
+    enforce_user: str
+    max_unheard: float
+    reschedule_unknown: float
+    finished_jobs: int
+    # For these four, 0 means no limit.
+    max_aj_instances: int
+    max_aj_tasks: int
+    max_u_jobs: int
+    max_jobs: int
+    accounting: bool
+    # Keys are in upper case.
+    qmaster_params: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class SchedulerSettings:
+    sort_by_seq_no: bool
+    maxujobs: int
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    settings: ClusterSettings
+    scheduler: SchedulerSettings
+    # By name, and in `complex_names` by name and by shortcut.
+    complexes: Mapping[str, Complex]
+    complex_names: Mapping[str, Complex]
+    # Every host that the configuration names, in any role.
+    host_index: HostIndex
+    global_host: ExecHost
+    exec_hosts: Mapping[str, ExecHost]
+    # By host, and under "global" for hosts with no local configuration.
+    host_settings: Mapping[str, HostSettings]
+    # By name with its "@", the hosts in it, nested groups included.
+    host_groups: Mapping[str, frozenset[str]]
+    admin_hosts: frozenset[str]
+    submit_hosts: frozenset[str]
+    managers: frozenset[str]
+    operators: frozenset[str]
+    # By queue name, then by host. Every such host is in `exec_hosts`.
+    queues: Mapping[str, Mapping[str, QueueSettings]]
+    pes: Mapping[str, ParallelEnvironment]
+    access_lists: Mapping[str, AccessList]
+    projects: Mapping[str, Admission]
+    # By user object, its default project.
+    users: Mapping[str, str]
+    calendars: Mapping[str, Calendar]
+    # The enabled ones only.
+    quota_sets: tuple[QuotaSet, ...]
+
+    def settings_of(self, host: str) -> HostSettings:
+        return self.host_settings.get(host) or self.host_settings["global"]
