@@ -1,0 +1,51 @@
+"""Runs a command, and turns whatever stops it into a message and an exit status."""
+
+import _signal  # type: ignore[import-not-found]
+import os
+import sys
+
+from gridlite.errors import Refusal
+from gridlite_cli.output import advise, err
+
+COMMANDS = (
+    *("qacct", "qalter", "qconf", "qdel", "qhold", "qhost", "qlogin", "qmake", "qmod", "qping"),
+    *("qquota", "qresub", "qrls", "qrsh", "qselect", "qstat", "qsub", "gridlite"),
+)
+_MODULES = {"gridlite": "admin", "qrsh_starter": "qrsh.starter"}
+
+
+def by_name() -> None:
+    """The entry point of the commands that pip installs."""
+    run(os.path.basename(sys.argv[0]))
+
+
+def run(command: str) -> None:
+    _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
+    _prepare_streams()
+    try:
+        module = __import__(f"gridlite_cli.{_MODULES.get(command, command)}", fromlist=["main"])
+        status = module.main(sys.argv[1:])
+        sys.stdout.flush()
+    except Refusal as refusal:
+        if refusal.message:
+            err(refusal.message)
+        advise(refusal.hint)
+        status = refusal.status
+    except OSError as error:
+        subject = f"{error.filename}: " if error.filename else ""
+        sys.stderr.write(f"{command}: {subject}{error.strerror or error}\n")
+        status = 1
+    except KeyboardInterrupt:
+        status = 130
+    sys.stderr.flush()
+    # Taking the interpreter apart would add a tenth to the run time.
+    os._exit(status)
+
+
+def _prepare_streams() -> None:
+    """A closed standard descriptor is filled, or the next socket would be taken for it."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), number)
+            setattr(sys, name, open(number, "w" if number else "r"))  # noqa: SIM115
+        getattr(sys, name).reconfigure(encoding="utf-8", errors="surrogateescape")

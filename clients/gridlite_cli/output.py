@@ -1,0 +1,26 @@
+"""What commands print. Grid Engine's words go where it puts them; ours go to stderr, marked."""
+
+import sys
+
+from gridlite.text import printable
+
+
+def out(text: str = "") -> None:
+    sys.stdout.write(text + "\n")
+
+
+def err(text: str = "") -> None:
+    sys.stdout.flush()
+    sys.stderr.write("\n".join(map(printable, text.split("\n"))) + "\n")
+
+
+def advise(text: str) -> None:
+    for line in filter(None, text.split("\n")):
+        err(f"gridlite: {line}")
+
+
+def print_answers(answers: list[tuple[str, int]]) -> int:
+    """Prints the master's line about each target, and returns the first failure's status."""
+    for text, _ in answers:
+        out("\n".join(map(printable, text.split("\n"))))
+    return next((status for _, status in answers if status), 0)

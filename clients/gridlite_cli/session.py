@@ -1,0 +1,102 @@
+"""A command's conversation with the master, through this host's daemon."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from gridlite.cell import Cell
+from gridlite.errors import Busy, Interrupted, Refusal, Unreachable
+from gridlite.gdi.client import Channel, connect_unix, pause
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+REPLY_SECONDS = 60
+# Less than the master remembers a request's id for, so that no retry is done twice.
+RETRY_SECONDS = 120
+
+
+class Session:
+    def __init__(self, cell: Cell | None = None) -> None:
+        self.cell = cell or Cell.find()
+        self._channel: Channel | None = None
+
+    def ask(self, kind: str, body: object = None, patient: bool = False) -> Any:
+        """Sends a request until it is answered, always under one id, so it is done at most once.
+
+        A master that is down is reported at once, unless it may have seen the request, or the
+        caller is `patient`, and waits for as long as it takes.
+        """
+        request_id = int.from_bytes(os.urandom(8), "big") | 1
+        deadline = time.monotonic() + RETRY_SECONDS
+        in_doubt = False
+        delay = 0.02
+        while True:
+            try:
+                return self._connected().request(kind, body or {}, request_id)
+            except Busy as busy:
+                wait, cause = busy.retry_ms / 1000, busy.message
+            except Unreachable as error:
+                if not (in_doubt or patient):
+                    raise self._master_down(error.message) from None
+                wait, cause = delay, error.message
+            except Interrupted as error:
+                in_doubt, wait, cause = True, delay, error.message
+            except TimeoutError:
+                in_doubt, wait, cause = True, delay, f"no answer in {REPLY_SECONDS} s"
+            self.close()
+            if not patient and time.monotonic() + wait > deadline:
+                doubt = "\nit may have been done all the same: check with qstat" if in_doubt else ""
+                raise Refusal("failed receiving gdi request", cause + doubt)
+            pause(wait)
+            delay = min(delay * 2, 2.0)
+
+    change = ask
+
+    def pages(self, kind: str, body: dict[str, Any]) -> Iterator[Any]:
+        """The items of a long reply, which the master gives a page at a time."""
+        after = None
+        while True:
+            page = self.ask(kind, body | {"after": after})
+            yield from page["items"]
+            if (after := page["next"]) is None:
+                return
+
+    def close(self) -> None:
+        if self._channel:
+            self._channel.close()
+            self._channel = None
+
+    def _connected(self) -> Channel:
+        if self._channel:
+            return self._channel
+        cause = f"no gridlite daemon is running on {self.cell.host}"
+        for daemon in "master", "execd":
+            try:
+                connection = connect_unix(self.cell.sockets_dir, self.cell.front_door(daemon))
+            except (FileNotFoundError, ConnectionRefusedError):
+                continue
+            except OSError as error:
+                cause = f"cannot use {self.cell.sockets_dir}: {error.strerror}"
+                continue
+            connection.settimeout(REPLY_SECONDS)
+            self._channel = Channel(connection)
+            return self._channel
+        raise Unreachable(cause)
+
+    def _master_down(self, cause: str) -> Unreachable:
+        cell = self.cell
+        if str(cell.master_port) != cell.settings["master_port"]:
+            step = f"SGE_QMASTER_PORT differs from this cluster's {cell.settings['master_port']}"
+        elif cell.private:
+            step = "start your cluster with `gridlite up`"
+        else:
+            step = "`gridlite status` shows what is down; an admin starts it with `gridlite up`"
+        return Unreachable(
+            f"unable to send message to qmaster using port {cell.master_port} "
+            f'on host "{cell.master_host}": got send error',
+            f"{cause}\n{step}",
+        )

@@ -1,0 +1,88 @@
+"""The blocking client. It uses `_socket`, as importing `socket` would double qsub's run time."""
+
+from __future__ import annotations
+
+import _socket
+import os
+import time
+
+from gridlite.errors import Interrupted
+from gridlite.gdi.frames import Decoder, Frame, encode, error_from
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def short_path(folder_fd: int, name: str) -> str:
+    """A socket's path may have 107 bytes. This one is short wherever the folder is."""
+    return f"/proc/self/fd/{folder_fd}/{name}"
+
+
+def connect_unix(folder: str, name: str) -> _socket.socket:
+    folder_fd = os.open(folder, os.O_PATH)
+    try:
+        connection = _socket.socket(_socket.AF_UNIX)
+        try:
+            connection.connect(short_path(folder_fd, name))
+        except OSError:
+            connection.close()
+            raise
+        return connection
+    finally:
+        os.close(folder_fd)
+
+
+def jittered(seconds: float) -> float:
+    """Between a half and one and a half times as long, so that those refused together part."""
+    return seconds * (0.5 + os.urandom(1)[0] / 255)
+
+
+def pause(seconds: float) -> None:
+    time.sleep(jittered(seconds))
+
+
+class Channel:
+    """Frames over a connected socket."""
+
+    def __init__(self, connection: _socket.socket) -> None:
+        self.socket = connection
+        self.decoder = Decoder()
+
+    def send(self, kind: str, body: object = None, id: int = 0) -> None:
+        self.socket.sendall(self.seal(encode(kind, body, id)), _socket.MSG_NOSIGNAL)
+
+    def seal(self, data: bytes) -> bytes:
+        """What goes on the wire for these bytes."""
+        return data
+
+    def unseal(self, data: bytes) -> bytes:
+        return data
+
+    def fill(self) -> None:
+        """Reads once from the socket."""
+        if not (data := self.socket.recv(1 << 18)):
+            raise ConnectionResetError(0, "the connection was closed")
+        self.decoder.buffer += self.unseal(data)
+
+    def receive(self) -> Frame:
+        while (frame := self.decoder.next_frame()) is None:
+            self.fill()
+        return frame
+
+    def request(self, kind: str, body: object, id: int = 1) -> Any:
+        """Raises the peer's Refusal, Interrupted, or TimeoutError if the socket has a timeout."""
+        try:
+            try:  # noqa: SIM105
+                self.send(kind, body, id)
+            except ConnectionError:
+                pass  # a peer that hangs up says why first
+            reply = self.receive()
+        except ConnectionError as error:
+            raise Interrupted(f"got no answer: {error.strerror}") from None
+        if reply.kind == "error":
+            raise error_from(reply.body)
+        return reply.body
+
+    def close(self) -> None:
+        self.socket.close()

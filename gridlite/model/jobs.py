@@ -1,0 +1,93 @@
+"""What a user asks for."""
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from gridlite.model.tasks import TaskRange
+
+Pairs = tuple[tuple[str, str], ...]
+# The open end of a slot range such as "4-".
+ANY_SLOTS = 9_999_999
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """A user, as the kernel named them to their host's daemon."""
+
+    user: str
+    uid: int
+    group: str
+    gid: int
+    groups: tuple[str, ...] = ()
+    host: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.user}@{self.host}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobSpec:
+    name: str
+    # The script's path as it was typed, or the program of a binary job.
+    command: str = ""
+    arguments: tuple[str, ...] = ()
+    script: bytes = b""
+    # NAME=value entries, each ending in a NUL, as the kernel keeps them.
+    environment: bytes = b""
+    binary: bool = False
+    use_shell: bool = True
+    # Which of the configured transports carries an interactive job.
+    transport: Literal["", "rsh", "rlogin", "qlogin"] = ""
+    immediate: bool = False
+    cwd: str = ""
+
+    # (host, path) pairs, in which the empty host stands for all others.
+    stdin: Pairs = ()
+    stdout: Pairs = ()
+    stderr: Pairs = ()
+    shells: Pairs = ()
+    merge_streams: bool = False
+
+    hard_resources: Pairs = ()
+    soft_resources: Pairs = ()
+    hard_queues: tuple[str, ...] = ()
+    soft_queues: tuple[str, ...] = ()
+    master_queues: tuple[str, ...] = ()
+    pe: str = ""
+    slot_ranges: tuple[tuple[int, int], ...] = ()
+
+    array: TaskRange | None = None
+    task_concurrency: int = 0
+    hold_jobs: tuple[str, ...] = ()
+    hold_arrays: tuple[str, ...] = ()
+    start_after: int = 0
+    deadline: int = 0
+
+    project: str = ""
+    account: str = "sge"
+    priority: int = 0
+    job_share: int = 0
+    override_tickets: int = 0
+    reserve: bool = False
+    # None leaves it to the queue.
+    rerun: bool | None = None
+    notify: bool = False
+    mail_events: str = ""
+    mail_to: tuple[str, ...] = ()
+    context: Pairs = ()
+    binding: str = ""
+    checkpoint: str = ""
+
+
+def unpack_environment(block: bytes) -> dict[str, str]:
+    entries = (entry.partition("=") for entry in os.fsdecode(block).split("\0"))
+    return {name: value for name, _, value in entries if name}
+
+
+def pack_environment(variables: dict[str, str]) -> bytes:
+    return os.fsencode("".join(f"{name}={value}\0" for name, value in variables.items()))
+
+
+def describe_slot_ranges(ranges: tuple[tuple[int, int], ...]) -> str:
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in ranges)

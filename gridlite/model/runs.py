@@ -1,0 +1,194 @@
+"""A run is one attempt at one task: what its shepherds are told, and what they report."""
+
+from dataclasses import dataclass, field, fields
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+from gridlite.model.jobs import JobSpec
+
+
+class RunKey(NamedTuple):
+    job: int
+    task: int
+    attempt: int
+
+    def __str__(self) -> str:
+        return f"{self.job}.{self.task}.{self.attempt}"
+
+    @classmethod
+    def parse(cls, text: str) -> "RunKey":
+        job, task, attempt = map(int, text.split("."))
+        return cls(job, task, attempt)
+
+
+class Grant(NamedTuple):
+    queue: str
+    host: str
+    slots: int
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Methods:
+    """How the queue and the host want jobs run. An empty command is not run."""
+
+    tmpdir: str
+    shell: str
+    shell_start_mode: str
+    login_shells: tuple[str, ...] = ()
+    nice: int = 0
+    notify: float = 60
+    prolog: str = ""
+    epilog: str = ""
+    starter: str = ""
+    suspend: str = ""
+    resume: str = ""
+    terminate: str = ""
+    # The program on the client's side and the daemon on the job's, or "builtin".
+    transport_command: str = "builtin"
+    transport_daemon: str = "builtin"
+    execd_params: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Parallelism:
+    name: str
+    start: str = ""
+    stop: str = ""
+    control_slaves: bool = False
+    job_is_first_task: bool = False
+    accounting_summary: bool = False
+    kill_before_stop: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Order:
+    """All that one host needs for its share of a run."""
+
+    key: RunKey
+    owner: str
+    spec: JobSpec
+    host: str
+    # The first is where the script runs. That host leads; the others only run tasks.
+    grants: tuple[Grant, ...]
+    methods: Methods
+    # The finite ones, for all the slots on this host together.
+    limits: dict[str, float] = field(default_factory=dict)
+    pe: Parallelism | None = None
+    peers: dict[str, Address] = field(default_factory=dict)
+    # A certificate and its key, good for this run alone.
+    credential: bytes = b""
+
+    @property
+    def leads(self) -> bool:
+        return self.grants[0].host == self.host
+
+    @property
+    def queue(self) -> str:
+        return next(grant.queue for grant in self.grants if grant.host == self.host)
+
+    @property
+    def slots_here(self) -> int:
+        return sum(grant.slots for grant in self.grants if grant.host == self.host)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Control:
+    """The state that the master wants a run in. Being a state, it is safe to send again."""
+
+    key: RunKey
+    stop: bool = False
+    suspend: bool = False
+
+
+class Failure(IntEnum):
+    """Grid Engine's codes for the `failed` field of an accounting record."""
+
+    NONE = 0
+    BEFORE_JOB = 1
+    PROLOG = 8
+    PE_START = 10
+    PE_STOP = 13
+    EPILOG = 15
+    LOST = 19
+    RESCHEDULED = 25
+    OPENING_FILE = 26
+    NO_SHELL = 27
+    WORKING_DIRECTORY = 28
+    APPLICATION_ERROR = 30
+    LIMIT = 37
+    SIGNALLED = 100
+
+
+@dataclass(slots=True, kw_only=True)
+class Usage:
+    """Seconds and bytes; `maxrss` is in KiB, as the kernel gives it, and `mem` in byte-seconds."""
+
+    utime: float = 0
+    stime: float = 0
+    maxrss: int = 0
+    minflt: int = 0
+    majflt: int = 0
+    inblock: int = 0
+    oublock: int = 0
+    nvcsw: int = 0
+    nivcsw: int = 0
+    mem: float = 0
+    io: float = 0
+    vmem: int = 0
+    maxvmem: int = 0
+
+    @property
+    def cpu(self) -> float:
+        return self.utime + self.stime
+
+    def add(self, other: "Usage") -> None:
+        self.maxrss = max(self.maxrss, other.maxrss)
+        for name in _SUMMED:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+
+_SUMMED = [each.name for each in fields(Usage) if each.name != "maxrss"]
+
+# What becomes of the task: it is over, is queued again, or waits for someone to clear an error.
+Fate = Literal["done", "requeue", "job_error", "queue_error", "lost"]
+
+
+@dataclass(slots=True, kw_only=True)
+class Ending:
+    started_at: float = 0
+    ended_at: float = 0
+    # The exit code, or 128 plus the signal.
+    exit_status: int = 0
+    signal: int = 0
+    failed: int = 0
+    reason: str = ""
+    fate: Fate = "done"
+    usage: Usage = field(default_factory=Usage)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    """Kept on the host until the master has it on disk. Numbered from 1, so none counts twice."""
+
+    key: RunKey
+    number: int
+    # `qrsh -inherit` tasks that have ended, by name.
+    tasks: dict[str, Ending] = field(default_factory=dict)
+    # Says which hard limit was passed here, so that the whole job must end.
+    alarm: str = ""
+    # Only in a host's last report.
+    ending: Ending | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Progress:
+    """How a run is doing on one host. It is only shown, so it may be lost."""
+
+    key: RunKey
+    usage: Usage
+    tasks: tuple[str, ...] = ()

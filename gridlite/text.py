@@ -1,0 +1,13 @@
+"""Keeps users' text from being taken for anything else."""
+
+
+def printable(text: str) -> str:
+    """For terminals and logs: control characters, and bytes that are not UTF-8, become "?"."""
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def is_number(text: str) -> bool:
+    """Whether text is a whole number that fits in 63 bits, in ASCII digits alone."""
+    return text.isascii() and text.isdigit() and len(text) <= 18
