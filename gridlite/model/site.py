@@ -66,6 +66,9 @@ class QueueSettings:
     # What the queue offers, by complex name: complex_values, over the attributes that are
     # complexes too (qname, slots, seq_no, rerun, tmpdir, calendar, the limits), but not hostname.
     values: Mapping[str, Value]
+    # The attributes that two of the host's groups set differently. They have their default here,
+    # and an instance with any is in the state "c" and takes no jobs.
+    ambiguous: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

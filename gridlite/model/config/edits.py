@@ -1,0 +1,242 @@
+"""Requests to change the configuration, and their effect."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from gridlite.errors import Refusal
+from gridlite.model.config import attribute_edits, object_edits
+from gridlite.model.config.cleaning import clean_object
+from gridlite.model.config.complex_edits import replace_complexes
+from gridlite.model.config.draft import Answers, Draft
+from gridlite.model.config.hostgroups import expand_groups, hosts_in, members_of
+from gridlite.model.config.lists import Users
+from gridlite.model.config.overrides import join_overrides, split_overrides
+from gridlite.model.config.references import uses_of
+from gridlite.model.config.schema import Kind
+from gridlite.model.config.store import GLOBAL, Attributes, Objects
+from gridlite.model.config.table import KINDS, kind_named
+from gridlite.model.config.words import quoted, split_list
+
+MAX_QUEUE_INSTANCES = 500_000
+MAX_STEPS = 100_000
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What each verb takes besides `kind`:
+
+    add, modify: `objects`, each with its name under the kind's key attribute or in `names`.
+    replace: `objects`, which become the whole list of complexes or of quota sets.
+    delete: `names`.
+    mattr, aattr, dattr, rattr: `attributes`, for each of `names` (or `queue@host`, `set/rule`).
+    purge: the attributes named in `words`, from each `queue@host` of `names`.
+    enroll, expel: the users in `words`, for each access list of `names`.
+    probe: nothing. It changes nothing, and tells whether the caller may edit the kind.
+    """
+
+    verb: str
+    kind: str
+    names: list[str] = field(default_factory=list)
+    objects: list[dict[str, str]] = field(default_factory=list)
+    attributes: dict[str, str] = field(default_factory=dict)
+    words: list[str] = field(default_factory=list)
+
+
+class Edited(NamedTuple):
+    objects: Objects
+    answers: Answers
+
+
+def required_role(edit: Edit) -> str:
+    return "operator" if edit.kind == "userset" else "manager"
+
+
+def set_attribute(kind: str, name: str, attribute: str, value: str) -> Edit:
+    return Edit("mattr", kind, names=[name], attributes={attribute: value})
+
+
+def apply(objects: Objects, edit: Edit, actor: str) -> Edited:
+    """Each object of an edit stands or falls alone. If all fall, the edit is refused."""
+    if max(len(edit.names), len(edit.objects)) * max(1, len(edit.words)) > MAX_STEPS:
+        raise Refusal("denied: too many objects", f"one command changes at most {MAX_STEPS}")
+    draft = Draft(objects, actor)
+    refusals, any_done = [], False
+    for step in _steps(draft, edit, kind_named(edit.kind)):
+        said, new_hosts = len(draft.answers), len(draft.new_hosts)
+        try:
+            step()
+            any_done = True
+        except Refusal as refusal:
+            refusals.append(refusal)
+            del draft.answers[said:], draft.new_hosts[new_hosts:]
+            draft.say("failed", refusal.message)
+            if refusal.hint:
+                draft.advise(refusal.hint)
+    if refusals and (not any_done or edit.verb == "replace"):
+        hints = dict.fromkeys(refusal.hint for refusal in refusals if refusal.hint)
+        raise Refusal("\n".join(refusal.message for refusal in refusals), "\n".join(hints))
+    _add_exec_hosts(draft)
+    if draft.new_hosts and edit.verb not in ("dattr", "purge"):
+        hosts = ", ".join(draft.new_hosts[:5]) + (" and others" if draft.new_hosts[5:] else "")
+        draft.advise(
+            f"new to this cluster: {hosts}. A host takes part once it runs `gridlite join`"
+        )
+    return Edited(draft.objects, draft.answers)
+
+
+def with_host(objects: Objects, host: str, slots: int | None) -> Objects:
+    """With a host that has joined: it may submit, and with `slots` it runs jobs of all.q."""
+    draft = Draft(objects)
+    name = draft.host(host)
+    draft.put("submithost", name, {})
+    if slots is None:
+        return draft.objects
+    if name not in draft.all("exechost"):
+        draft.put("exechost", name, dict(KINDS["exechost"].defaults))
+    group, queue = draft.all("hostgroup").get("@allhosts"), draft.all("queue").get("all.q")
+    if group is not None and name not in (members := members_of(group)):
+        draft.put("hostgroup", "@allhosts", group | {"hostlist": " ".join([*members, name])})
+    if queue is not None:
+        attribute = KINDS["queue"].by_name["slots"]
+        values = split_overrides(queue.get("slots", attribute.default))
+        values.setdefault(name, attribute.value.clean(str(slots), draft))
+        draft.put("queue", "all.q", queue | {"slots": join_overrides(values)})
+    return draft.objects
+
+
+def _steps(draft: Draft, edit: Edit, kind: Kind) -> Iterator[Callable[[], None]]:
+    verb = edit.verb
+    if verb == "probe":
+        return
+    if (verb, kind.name) == ("replace", "complex"):
+        yield partial(replace_complexes, draft, edit.objects)
+    elif (verb, kind.name) == ("replace", "rqs"):
+        yield from _replace_quota_sets(draft, kind, dict(_named_objects(edit, kind)))
+    elif kind.name == "complex" or (verb == "add" and kind.name in ("sched", "sharetree")):
+        raise Refusal(f"Modification of object {quoted(kind.name)} not supported")
+    elif verb == "add" or (verb == "modify" and kind.attributes):
+        change = object_edits.add if verb == "add" else object_edits.modify
+        for name, given in _named_objects(edit, kind):
+            yield partial(change, draft, kind, name, given)
+    elif verb == "delete":
+        uses = uses_of(draft, kind)
+        for name in edit.names:
+            yield partial(object_edits.delete, draft, kind, name, uses)
+    elif verb in attribute_edits.VERBS:
+        for name in edit.names:
+            yield partial(_edit_attributes, draft, edit, kind, name)
+    elif (verb, kind.name) == ("purge", "queue"):
+        for name in edit.names:
+            yield partial(_purge, draft, kind, name, edit.words)
+    elif verb in ("enroll", "expel") and kind.name == "userset":
+        for name in edit.names:
+            yield from _membership_steps(draft, kind, name, edit)
+    else:
+        raise Refusal(f"Modification of object {quoted(kind.name)} not supported")
+
+
+def _named_objects(edit: Edit, kind: Kind) -> list[tuple[str, Attributes]]:
+    if edit.names:
+        return [(name, (edit.objects[i:] or [{}])[0]) for i, name in enumerate(edit.names)]
+    named: dict[str, Attributes] = {}
+    for each in edit.objects:
+        given = dict(each)
+        if kind.key and kind.key not in given:
+            raise Refusal(
+                f'error: required attribute "{kind.key}" is missing',
+                f"the file of a {kind.noun} has a line `{kind.key} NAME`",
+            )
+        name = given.pop(kind.key, GLOBAL)
+        if named.setdefault(name, given) is not given:
+            raise Refusal(f"{kind.noun} {quoted(name)} already exists", "the file has it twice")
+    return list(named.items())
+
+
+def _replace_quota_sets(
+    draft: Draft, kind: Kind, sets: dict[str, Attributes]
+) -> Iterator[Callable[[], None]]:
+    for name in [name for name in draft.all("rqs") if name not in sets]:
+        yield partial(object_edits.delete, draft, kind, name, {})
+    for name, given in sets.items():
+        change = object_edits.modify if name in draft.all("rqs") else object_edits.add
+        yield partial(change, draft, kind, name, given)
+
+
+def _edit_attributes(draft: Draft, edit: Edit, kind: Kind, target: str) -> None:
+    name, part = target, ""
+    if kind.name in ("queue", "rqs"):
+        name, _, part = target.partition("@" if kind.name == "queue" else "/")
+    name = object_edits.existing_name(draft, kind, name)
+    current = draft.all(kind.name)[name]
+    change = attribute_edits.AttributeEdit(draft, edit.verb, kind, name, part)
+    changed = change.applied_to(current, edit.attributes)
+    draft.put(kind.name, name, clean_object(draft, kind, name, changed, current))
+    object_edits.say_modified(draft, kind, name)
+
+
+def _purge(draft: Draft, kind: Kind, target: str, attributes: list[str]) -> None:
+    name, _, place = target.partition("@")
+    if not place:
+        raise Refusal(
+            f"error: Given object_instance {quoted(target)} is incomplete",
+            "name a host or a group, as in all.q@node1 or all.q@@big",
+        )
+    if name not in draft.all("queue"):
+        raise Refusal(f"error: Cluster queue entry {quoted(name)} does not exist")
+    current = draft.all("queue")[name]
+    changed = attribute_edits.purged(current, attributes, draft.hosts.resolve(place) or place)
+    if changed == current:
+        listed = quoted(",".join(attributes))
+        draft.say("remark", f"Attribute name ({listed}) and/or value ({quoted(place)}) not found")
+        return
+    draft.put("queue", name, changed)
+    object_edits.say_modified(draft, kind, name)
+
+
+def _membership_steps(
+    draft: Draft, kind: Kind, name: str, edit: Edit
+) -> Iterator[Callable[[], None]]:
+    """A step for each user. The list is written once, after the last of them."""
+    current = draft.all("userset").get(name)
+    members = dict.fromkeys(split_list((current or {}).get("entries", "")))
+    before = list(members)
+
+    def enroll(user: str) -> None:
+        object_edits.check_new_name(draft, kind, name)
+        if Users().clean_entry(user, draft) in members:
+            raise Refusal(f'"{user}" is already in access list "{name}"')
+        members[user] = None
+        draft.say("done", f'added "{user}" to access list "{name}"')
+
+    def expel(user: str) -> None:
+        if current is None:
+            raise Refusal(f"access list {quoted(name)} doesn't exist", "`qconf -sul` lists them")
+        if user not in members:
+            raise Refusal(f'user {quoted(user)} is not in access list "{name}"')
+        del members[user]
+        draft.say("done", f'deleted user "{user}" from access list "{name}"')
+
+    yield from (partial(enroll if edit.verb == "enroll" else expel, user) for user in edit.words)
+    if list(members) != before:
+        old = current or kind.complete({"type": "ACL"})
+        changed = old | {"entries": ",".join(members) or "NONE"}
+        draft.put("userset", name, clean_object(draft, kind, name, changed, old))
+
+
+def _add_exec_hosts(draft: Draft) -> None:
+    """A host that a queue is on is an execution host."""
+    if draft.changed_kinds.isdisjoint(("queue", "hostgroup")):
+        return
+    groups, instances = expand_groups(draft.all("hostgroup")), 0
+    for queue in draft.all("queue").values():
+        hosts = hosts_in(members_of(queue), groups)
+        instances += len(hosts)
+        if instances > MAX_QUEUE_INSTANCES:
+            raise Refusal(
+                "denied: too many queue instances", f"a cluster has at most {MAX_QUEUE_INSTANCES}"
+            )
+        for host in hosts:
+            if host not in draft.all("exechost"):
+                draft.put("exechost", host, dict(KINDS["exechost"].defaults))

@@ -1,0 +1,217 @@
+"""The kinds of list that an attribute can have. `qconf -aattr` works on their entries."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from gridlite.errors import Refusal
+from gridlite.model.config.draft import Draft
+from gridlite.model.config.scalars import COUNT, DECIMAL, ValueKind, bad_value
+from gridlite.model.config.words import check_name, quoted, split_list, split_pairs
+
+
+class ListKind(ValueKind):
+    """Any words. The subclasses are stricter."""
+
+    folds_at_commas = True
+
+    def __init__(self, separator: str = " ") -> None:
+        self._separator = separator
+
+    def split(self, text: str) -> list[str]:
+        return split_list(text)
+
+    def join(self, entries: Iterable[str]) -> str:
+        return self._separator.join(entries) or "NONE"
+
+    def key(self, entry: str, draft: Draft) -> str:
+        """What two entries have in common if one replaces the other."""
+        return entry
+
+    def clean_entry(self, entry: str, draft: Draft) -> str:
+        return entry
+
+    def clean(self, text: str, draft: Draft) -> str:
+        entries: dict[str, str] = {}
+        for typed in self.split(text):
+            entry = self.clean_entry(typed, draft)
+            key = self.key(entry, draft)
+            if entries.setdefault(key, entry) != entry:
+                raise Refusal(
+                    f"error: Value for {quoted(key)} is multiply defined", "keep one of them"
+                )
+        return self.join(entries.values())
+
+
+class References(ListKind):
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.refers_to = (kind,)
+
+    def clean_entry(self, entry: str, draft: Draft) -> str:
+        draft.require(self.refers_to[0], entry)
+        return entry
+
+    def references(self, text: str) -> Iterator[str]:
+        return iter(self.split(text))
+
+
+class Places(ListKind):
+    """Hosts and host groups."""
+
+    refers_to = ("hostgroup", "exechost")
+
+    def key(self, entry: str, draft: Draft) -> str:
+        return entry if entry[0] == "@" else draft.hosts.resolve(entry) or entry
+
+    def clean_entry(self, entry: str, draft: Draft) -> str:
+        return draft.place(entry)
+
+    def references(self, text: str) -> Iterator[str]:
+        return iter(self.split(text))
+
+
+class Users(ListKind):
+    """Login names, and Unix groups as `@group`. Neither need exist."""
+
+    def clean_entry(self, entry: str, draft: Draft) -> str:
+        # Directory services hand out names like ann@lab.test and LAB\ann.
+        check_name("user", entry.removeprefix("@").replace("@", "_").replace("\\", "_"))
+        return entry
+
+
+class Flags(ListKind):
+    """Some of a few words, kept in their standard order."""
+
+    def __init__(self, *words: str, retired: tuple[str, ...] = ()) -> None:
+        super().__init__()
+        self._words, self._retired = words, retired
+
+    def key(self, entry: str, draft: Draft) -> str:
+        return entry.upper()
+
+    def clean(self, text: str, draft: Draft) -> str:
+        given = {entry.upper() for entry in self.split(text)}
+        if unknown := given.difference(self._words, self._retired):
+            raise bad_value(min(unknown), f"write any of {' and '.join(self._words)}")
+        return self.join(word for word in self._words if word in given)
+
+
+class Pairs(ListKind):
+    """KEY=VALUE, or a bare KEY."""
+
+    def __init__(self, separator: str = ",") -> None:
+        super().__init__(separator)
+
+    def key(self, entry: str, draft: Draft) -> str:
+        return entry.partition("=")[0]
+
+
+class Parameters(Pairs):
+    """Settings such as qmaster_params, whose keys have no letter case."""
+
+    def key(self, entry: str, draft: Draft) -> str:
+        return entry.partition("=")[0].upper()
+
+    def clean_entry(self, entry: str, draft: Draft) -> str:
+        if entry[0] == "=":
+            raise bad_value(entry, "write KEY=VALUE")
+        return entry
+
+
+class Reporting(Parameters):
+    def clean_entry(self, entry: str, draft: Draft) -> str:
+        key, _, value = entry.lower().partition("=")
+        if key == "accounting" and value not in ("true", "false", "1", "0"):
+            raise bad_value(entry, "write accounting=true or accounting=false")
+        if key in ("reporting", "joblog", "log_consumables") and value in ("true", "1"):
+            draft.advise(f"{entry} is kept, but gridlite writes only the accounting file")
+        return super().clean_entry(entry, draft)
+
+
+class Resources(Pairs):
+    """RESOURCE=VALUE. A shortcut becomes the full name."""
+
+    refers_to = ("complex",)
+
+    def key(self, entry: str, draft: Draft) -> str:
+        name = entry.partition("=")[0]
+        return draft.complexes[name].name if name in draft.complexes else name
+
+    def clean_entry(self, entry: str, draft: Draft) -> str:
+        name, _, value = entry.partition("=")
+        resource = draft.complex(name).name
+        return f"{resource}={self.clean_value(resource, value, draft)}"
+
+    def clean_value(self, resource: str, value: str, draft: Draft) -> str:
+        draft.complex(resource).parse(value)
+        return value
+
+    def references(self, text: str) -> Iterator[str]:
+        return iter(split_pairs(text))
+
+
+class HostResources(Resources):
+    """Also `mem_free=$mem_total`: an amount that the host's own report gives."""
+
+    def clean_value(self, resource: str, value: str, draft: Draft) -> str:
+        if not value.startswith("$") or not draft.complex(resource).is_numeric:
+            return super().clean_value(resource, value, draft)
+        source = draft.complex(value[1:])
+        if not source.is_numeric:
+            raise bad_value(value, f"{resource} is a number, and {source.name} is not")
+        return f"${source.name}"
+
+    def references(self, text: str) -> Iterator[str]:
+        for name, value in split_pairs(text).items():
+            yield name
+            if value.startswith("$"):
+                yield value[1:]
+
+
+class LoadScaling(Resources):
+    def clean_value(self, resource: str, value: str, draft: Draft) -> str:
+        return DECIMAL.clean(value, draft)
+
+
+class Weights(Pairs):
+    def clean_entry(self, entry: str, draft: Draft) -> str:
+        name, _, value = entry.partition("=")
+        return f"{name}={DECIMAL.clean(value, draft)}"
+
+
+class Subordinates(Pairs):
+    """`low.q=4,other.q`, or the slot-wise form `slots=4(low.q:1:sr,other.q)` as one entry."""
+
+    refers_to = ("queue",)
+    _SLOTWISE = re.compile(r"slots=[0-9]{1,7}\((.+)\)")
+
+    def split(self, text: str) -> list[str]:
+        return [text.replace(" ", "")] if is_slotwise(text) else split_list(text)
+
+    def clean_entry(self, entry: str, draft: Draft) -> str:
+        if is_slotwise(entry) and not self._SLOTWISE.fullmatch(entry):
+            raise bad_value(entry, "write low.q=4,other.q or slots=4(low.q,other.q)")
+        for queue in self.references(entry):
+            draft.require("queue", queue)
+        if is_slotwise(entry):
+            draft.advise(
+                "slot-wise subordination is kept, but gridlite does not act on it; "
+                "it acts on the form QUEUE=SLOTS"
+            )
+            return entry
+        queue, equals, slots = entry.partition("=")
+        return f"{queue}={COUNT.clean(slots, draft)}" if equals else queue
+
+    def references(self, text: str) -> Iterator[str]:
+        if found := self._SLOTWISE.fullmatch(text):
+            return (entry.partition(":")[0] for entry in found[1].split(","))
+        return iter(split_pairs(text))
+
+
+def is_slotwise(subordinate_list: str) -> bool:
+    return "(" in subordinate_list
+
+
+USERSETS = References("userset")
+PROJECTS = References("project")
+RESOURCES = Resources()

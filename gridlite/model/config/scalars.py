@@ -1,0 +1,190 @@
+"""The kinds of single value that an attribute can have."""
+
+import re
+import signal
+from collections.abc import Callable, Iterator
+
+from gridlite.errors import Refusal
+from gridlite.model import calendars, units
+from gridlite.model.config.draft import Draft
+from gridlite.model.config.words import is_none, quoted
+
+
+class ValueKind:
+    """Any line of text. The subclasses are stricter."""
+
+    # The kinds of object that such a value can name.
+    refers_to: tuple[str, ...] = ()
+    is_multiline = False
+    # Whether a blank after a comma leaves the meaning alone, so that a line can be folded there.
+    folds_at_commas = False
+
+    def clean(self, text: str, draft: Draft) -> str:
+        """The text as it is kept and shown. Refuses a bad value, and a dangling reference."""
+        return text
+
+    def references(self, text: str) -> Iterator[str]:
+        """The names of the objects that a cleaned text uses."""
+        return iter(())
+
+
+def bad_value(text: str, hint: str) -> Refusal:
+    return Refusal(f"error parsing value {quoted(text)}", hint)
+
+
+class Whole(ValueKind):
+    def __init__(self, least: int = 0, most: int = 2**32 - 1) -> None:
+        self._least, self._most = least, most
+
+    def clean(self, text: str, draft: Draft) -> str:
+        if re.fullmatch(r"[-+]?[0-9]{1,12}", text) and self._least <= int(text) <= self._most:
+            return str(int(text))
+        raise Refusal(
+            f"error parsing unsigned long value from string {quoted(text)}"
+            if self._least >= 0
+            else f"Priority not in range {self._least} to {self._most:+}",
+            f"write a whole number from {self._least} to {self._most}",
+        )
+
+
+class Decimal(ValueKind):
+    def __init__(self, *, six_places: bool = True) -> None:
+        self._six_places = six_places
+
+    def clean(self, text: str, draft: Draft) -> str:
+        if not re.fullmatch(r"[-+]?([0-9]{1,20}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?", text):
+            raise bad_value(text, "write a number, such as 2 or 0.25")
+        return f"{float(text):f}" if self._six_places and abs(float(text)) < 1e19 else text
+
+
+class Parsed(ValueKind):
+    """Kept as it was typed, provided that `parse` takes it."""
+
+    def __init__(self, parse: Callable[[str], object]) -> None:
+        self._parse = parse
+
+    def clean(self, text: str, draft: Draft) -> str:
+        try:
+            self._parse(text)
+        except Refusal as refusal:
+            raise bad_value(text, refusal.hint) from None
+        return text
+
+
+class Interval(Parsed):
+    """A time that something is repeated after, or waited for: above zero, and finite."""
+
+    def clean(self, text: str, draft: Draft) -> str:
+        if not 0 < units.parse_time(super().clean(text, draft)) < 2**32:
+            raise bad_value(text, "this time must be above zero and not INFINITY")
+        return text
+
+
+class Truth(Parsed):
+    def clean(self, text: str, draft: Draft) -> str:
+        return "TRUE" if units.parse_bool(super().clean(text, draft)) else "FALSE"
+
+
+class Choice(ValueKind):
+    """One of some words, in any letter case."""
+
+    def __init__(self, *words: str, **synonyms: str) -> None:
+        self._words = words
+        self._spellings = {word.lower(): word for word in words} | synonyms
+
+    def clean(self, text: str, draft: Draft) -> str:
+        if text.lower() not in self._spellings:
+            raise Refusal(f"Invalid value {quoted(text)}", f"write one of {', '.join(self._words)}")
+        return self._spellings[text.lower()]
+
+
+class WordOrCount(ValueKind):
+    def __init__(self, *words: str, least: int) -> None:
+        self._words, self._least = words, least
+
+    def clean(self, text: str, draft: Draft) -> str:
+        if text.lower() in self._words:
+            return text.lower()
+        if re.fullmatch(r"[0-9]{1,7}", text) and int(text) >= self._least:
+            return str(int(text))
+        raise Refusal(
+            f"Invalid value {quoted(text)}",
+            f"write {', '.join(self._words)} or a number from {self._least}; "
+            "in a shell, put a $ between single quotes",
+        )
+
+
+class AbsolutePath(ValueKind):
+    def clean(self, text: str, draft: Draft) -> str:
+        if not text.startswith("/"):
+            raise Refusal(f"Invalid value {quoted(text)}", 'write a path that begins with "/"')
+        return text
+
+
+class Command(ValueKind):
+    """NONE, or `[user@]/path [arguments]`."""
+
+    def clean(self, text: str, draft: Draft) -> str:
+        if not is_none(text) and not re.match(r"([^\s@/]+@)?[/$]", text):
+            raise Refusal(
+                f'denied: path given in {quoted(text)} must start with a "/"',
+                "write NONE, or [user@]/path/to/program [arguments]",
+            )
+        return text
+
+
+class SignalOrCommand(ValueKind):
+    def clean(self, text: str, draft: Draft) -> str:
+        if text.upper() in signal.Signals.__members__:
+            return text.upper()
+        if is_none(text) or text[0] in "/$" or re.fullmatch(r"[1-9]|[1-5][0-9]|6[0-4]", text):
+            return text
+        raise Refusal(
+            f"Invalid value {quoted(text)}",
+            "write NONE, a signal such as SIGTERM or 15, or /path/to/program [arguments]",
+        )
+
+
+class Reference(ValueKind):
+    """NONE, or the name of one object."""
+
+    def __init__(self, kind: str) -> None:
+        self.refers_to = (kind,)
+
+    def clean(self, text: str, draft: Draft) -> str:
+        if is_none(text):
+            return "NONE"
+        draft.require(self.refers_to[0], text)
+        return text
+
+    def references(self, text: str) -> Iterator[str]:
+        return iter(() if is_none(text) else (text,))
+
+
+class Periods(ValueKind):
+    """The year or the week of a calendar."""
+
+    folds_at_commas = True
+
+    def __init__(self, field: str, parse: Callable[[str], object]) -> None:
+        self._field, self._parse = field, parse
+
+    def clean(self, text: str, draft: Draft) -> str:
+        try:
+            self._parse(text)
+        except Refusal as refusal:
+            message = f"error in disabled_{self._field} of calendar: {refusal.message}"
+            raise Refusal(message, refusal.hint) from None
+        return "NONE" if is_none(text) else calendars.tidy(text)
+
+
+TEXT = ValueKind()
+COUNT = Whole()
+DECIMAL = Decimal()
+TIME = Parsed(units.parse_time)
+INTERVAL = Interval(units.parse_time)
+MEMORY = Parsed(units.parse_memory)
+TRUTH = Truth(units.parse_bool)
+PATH = AbsolutePath()
+COMMAND = Command()
+METHOD = SignalOrCommand()

@@ -1,0 +1,58 @@
+"""The terms in which the table describes a kind of object."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from gridlite.model.config.scalars import ValueKind
+from gridlite.model.config.store import Attributes
+
+# "supported": gridlite acts on it. "kept": stored and shown only, with a warning when it is set.
+# "moot": it tunes machinery that gridlite does not have, so there is nothing to warn of.
+Support = Literal["supported", "kept", "moot"]
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    default: str
+    value: ValueKind
+    support: Support = "supported"
+    # Files from older versions lack it, so its absence deserves no warning.
+    newer: bool = False
+    # Left out of listings while it has its default.
+    hidden: bool = False
+    # In the configuration: a host's local one can set it.
+    local: bool = False
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    # What messages call it: 'denied: NOUN "x" does not exist', 'removed "x" from NOUN list'.
+    noun: str
+    # The attribute that holds the name in Grid Engine's files, if one does.
+    key: str = ""
+    attributes: tuple[Attribute, ...] = ()
+    # Attributes of older versions, which are dropped from files.
+    retired: tuple[str, ...] = ()
+    # The noun in "added ... to", "modified ... in" and "already exists", where it differs.
+    other_noun: str = ""
+    # The refusals of showing an object that is not there, and an empty list.
+    unknown: str = ""
+    empty: str = ""
+    list_flag: str = ""
+
+    @cached_property
+    def by_name(self) -> dict[str, Attribute]:
+        return {attribute.name: attribute for attribute in self.attributes}
+
+    @cached_property
+    def defaults(self) -> Attributes:
+        return {attribute.name: attribute.default for attribute in self.attributes}
+
+    def complete(self, attributes: Attributes) -> Attributes:
+        return self.defaults | attributes
+
+    def has_overrides(self, attribute: str) -> bool:
+        return self.name == "queue" and attribute != "hostlist"
