@@ -21,7 +21,7 @@ _MISSING = {
     "userset": ("Userset {} does not exist", "-sul"),
     "project": ("Project {} does not exist", "-sprjl"),
     "calendar": ("Calendar {} does not exist", "-scall"),
-    "ckpt": ("Checkpointing environment {} does not exist", "-sckptl"),
+    "ckpt": ("Ckpt {} does not exist", "-sckptl"),
     "hostgroup": ("denied: host group {} does not exist", "-shgrpl"),
     "queue": ("Subordinated cluster queue {} does not exist", "-sql"),
 }

@@ -83,7 +83,9 @@ def _store(
     if kind.name == "exechost":
         given = {key: text for key, text in given.items() if key not in _REPORTED}
     if kind.name == "rqs" and "limit" not in given:
-        raise Refusal(f'resource quota set "{name}" has no rule', "add a line `limit to slots=10`")
+        raise Refusal(
+            "resource quota set has no rules", f"{name} needs a line like `limit to slots=10`"
+        )
     if kind.name == "conf" and name != GLOBAL:
         draft.put(kind.name, name, clean_object(draft, kind, name, given, previous or {}))
         return

@@ -28,6 +28,7 @@ class Show:
 
     names: the names of a kind's objects.
     object: a Listing of the object `name`. For a host, `settings` is the same without its report.
+    exists: the object's own spelling of `name`, in a list that is empty if there is no such object.
     every: a Listing of each object of a kind.
     template: a Listing of a new object.
     queues: a Listing of each queue or queue instance that the expression `name` matches.
@@ -55,6 +56,9 @@ def show(objects: Objects, show: Show, load: LoadValues) -> list[str] | Listing 
             if kind.name == "exechost" and show.view == "object":
                 listing[3:3] = _report(load(name))
             return listing
+        case "exists":
+            name = _spelling(objects, kind, show.name)
+            return [name] if name in objects.get(kind.name, ()) else []
         case "every":
             return [_listing(kind, *each) for each in objects.get(kind.name, {}).items()]
         case "template":
@@ -79,11 +83,15 @@ def _names(objects: Objects, kind: Kind) -> list[str]:
     return names
 
 
+def _spelling(objects: Objects, kind: Kind, typed: str) -> str:
+    if kind.name not in HOST_KINDS or typed in objects.get(kind.name, ()):
+        return typed
+    return host_index_of(objects).resolve(typed) or typed
+
+
 def _existing(objects: Objects, kind: Kind, typed: str) -> str:
-    existing, name = objects.get(kind.name, {}), typed
-    if name not in existing and kind.name in HOST_KINDS:
-        name = host_index_of(objects).resolve(typed) or typed
-    if name not in existing:
+    name = _spelling(objects, kind, typed)
+    if name not in objects.get(kind.name, ()):
         hint = f"`qconf {kind.list_flag}` lists the names" if kind.list_flag else ""
         raise Refusal(kind.unknown.format(quoted(typed)[1:-1]), hint)
     return name

@@ -1,0 +1,84 @@
+"""The text of a configuration object: a line for each attribute, folded at 80 columns."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from gridlite.errors import Refusal
+
+LINE_WIDTH = 80
+
+# An attribute's name, its text, and whether the text may be folded at a comma.
+Row = tuple[str, str, bool]
+
+# The column at which a kind's values begin. For other kinds, one blank follows the name.
+_VALUE_COLUMNS = {
+    "queue": 22, "exechost": 22, "pe": 19, "ckpt": 19,
+    "conf": 29, "sched": 34, "userset": 8, "calendar": 17,
+}  # fmt: skip
+_QUOTED_OR_COMMENT = re.compile(r'("[^"]*")|(?<!\S)#.*')
+_WORDS = re.compile(r"(?<= )|(?<=,)(?=\[)")
+_WORDS_AND_ENTRIES = re.compile(r"(?<=[ ,])")
+
+
+def logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Each line that says something, with its number: continuations joined, blanks single."""
+    words: list[str] = []
+    first = 0
+    for number, physical in enumerate([*text.split("\n"), ""], 1):
+        if words and physical.lstrip().startswith("#"):
+            continue
+        line = _QUOTED_OR_COMMENT.sub(r"\1", physical).rstrip()
+        first = first if words else number
+        words += line.removesuffix("\\").split()
+        if words and not line.endswith("\\"):
+            yield first, " ".join(words)
+            words = []
+
+
+def bad_line(number: int, message: str, hint: str) -> Refusal:
+    return Refusal(f"error: {message}", f"line {number}: {hint}")
+
+
+def parse_attributes(text: str) -> dict[str, str]:
+    attributes: dict[str, str] = {}
+    for number, line in logical_lines(text):
+        name, _, value = line.partition(" ")
+        # Grid Engine 6 heads a configuration with its host's name.
+        if not value and name.endswith(":") and not attributes:
+            continue
+        add_attribute(attributes, number, name, value)
+    return attributes
+
+
+def add_attribute(attributes: dict[str, str], number: int, name: str, value: str) -> None:
+    if not value:
+        raise bad_line(
+            number,
+            f'no value given for "{name[:100]}"',
+            "write a name, a blank and a value (NONE for nothing); end a line with \\ to go on",
+        )
+    if name in attributes:
+        raise bad_line(number, f'attribute "{name}" appears more than once', "keep one of them")
+    attributes[name] = value
+
+
+def show_attributes(kind: str, rows: Iterable[Row], folded: bool = True) -> str:
+    column = _VALUE_COLUMNS.get(kind, 0)
+    lines = []
+    for name, value, at_commas in rows:
+        head = f"{name} ".ljust(column)
+        lines.append(fold(head, value, len(head), at_commas) if folded else head + value)
+    return "\n".join(lines)
+
+
+def fold(head: str, value: str, indent: int, at_commas: bool) -> str:
+    """A continuation is read back as a blank, so a command is never folded at a comma."""
+    lines = []
+    line, is_bare, left = head, True, len(value)
+    for piece in (_WORDS_AND_ENTRIES if at_commas else _WORDS).split(value):
+        rest_fits = len(line) + left <= LINE_WIDTH
+        if piece and not (is_bare or rest_fits) and len(line + piece.rstrip()) > LINE_WIDTH - 2:
+            lines.append(line.rstrip() + " \\")
+            line = " " * indent
+        line, is_bare, left = line + piece, False, left - len(piece)
+    return "\n".join([*lines, line])
