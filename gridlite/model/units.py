@@ -100,8 +100,10 @@ def _time_hint(word: str) -> str:
     rule = "a time is seconds, hours:minutes:seconds or INFINITY"
     if word.startswith("-"):
         return "a time cannot be negative"
-    fields = word.replace("-", ":").split(":")
-    if len(fields) == 2 and (seconds := _clock_seconds(fields, (60, 1))) and "-" not in word:
+    # Other batch systems write the days as in 2-12:00:00.
+    days, dash, clock = word.partition("-")
+    fields = [days, *clock.split(":")] if dash and days.isdigit() else word.split(":")
+    if len(fields) == 2 and (seconds := _clock_seconds(fields, (60, 1))) and not dash:
         return (
             f"{rule}: write {_as_typed(seconds * 60)} for hours and minutes, "
             f"or {_as_typed(seconds)} for minutes and seconds"

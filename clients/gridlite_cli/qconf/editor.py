@@ -46,7 +46,8 @@ def _run_editor(path: str) -> None:
 
     editor = os.environ.get("EDITOR", "").strip() or "vi"
     # As with git, EDITOR may hold arguments.
-    command = [editor] if shutil.which(editor) else ["/bin/sh", "-c", f'{editor} "$@"', "qconf"]
+    is_program = " " not in editor or shutil.which(editor)
+    command = [editor] if is_program else ["/bin/sh", "-c", f'{editor} "$@"', "qconf"]
     sys.stdout.flush()
     # Ctrl-C belongs to the editor. Unlike SIG_IGN, a handler is not inherited.
     interrupt = signal.signal(signal.SIGINT, lambda *_: None)

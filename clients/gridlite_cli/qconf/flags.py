@@ -72,7 +72,7 @@ _SECTIONS: dict[str, list[Flag]] = {
             "-sq", "[QUEUES]...", "show queues, their instances or the template", showing.queues)),
         Flag("-purge", "queue ATTRIBUTES QUEUE@HOST...", "drop a host's or a group's overrides",
              changing.purge),
-        Flag("-sds", "", "list the overrides that reach no queue instance", showing.detached),
+        Flag("-sds", "", "list overrides of hosts that a queue is not on", showing.detached),
         Flag("-cq", "QUEUES", "remove the jobs that are left in queues", _control("clean_queue")),
     ],
     "Single attributes": [

@@ -49,8 +49,10 @@ def queues(master: Master, *expressions: str) -> None:
         for expression in split_names(*expressions)
         for listing in master.show("queues", name=expression)
     ]
-    texts = dict.fromkeys(show_attributes("queue", each, _is_folded()) for each in listings)
-    out("\n\n".join(texts))
+    texts = {show_attributes("queue", each, _is_folded()): each[1][0] for each in listings}
+    for index, (text, second_attribute) in enumerate(texts.items()):
+        # Only instances have a blank line between them.
+        out(f"\n{text}" if index and second_attribute == "hostname" else text)
 
 
 def complexes(master: Master) -> None:

@@ -11,7 +11,7 @@ from gridlite.model.config.multiline import rules_in
 from gridlite.model.config.overrides import DEFAULT, join_overrides, split_overrides
 from gridlite.model.config.schema import Attribute, Kind
 from gridlite.model.config.store import Attributes
-from gridlite.model.config.words import is_none, quoted
+from gridlite.model.config.words import is_none, quoted, split_list
 
 VERBS = ("mattr", "aattr", "dattr", "rattr")
 
@@ -22,8 +22,9 @@ class AttributeEdit:
     verb: str
     kind: Kind
     name: str
-    # The part of the object that is meant: a queue's host or host group, or a quota set's rule.
-    part: str
+    # The parts of the object that are meant: a queue's hosts and host groups, or a quota set's
+    # rules. The empty string is the object itself.
+    parts: list[str]
 
     def applied_to(self, current: Attributes, changes: Attributes) -> Attributes:
         """The object with the changes in it, not yet checked."""
@@ -43,7 +44,7 @@ class AttributeEdit:
                 changed[name] = self._by_place(attribute, old, text)
             elif self.kind.name == "rqs" and name == "limit":
                 changed[name] = self._in_rule(old, text)
-            elif self.part and self.kind.name == "queue":
+            elif any(self.parts) and self.kind.name == "queue":
                 raise Refusal(f'"{name}" cannot be set for a host', f"name the queue {self.name}")
             else:
                 changed[name] = self._value(attribute, old, text)
@@ -51,8 +52,10 @@ class AttributeEdit:
 
     def _by_place(self, attribute: Attribute, old: str, text: str) -> str:
         values = split_overrides(old)
-        for typed_place, value in split_overrides(text).items():
-            place = typed_place or self.part
+        given = split_overrides(text)
+        if DEFAULT in given:
+            given = dict.fromkeys(self.parts, given.pop(DEFAULT)) | given
+        for place, value in given.items():
             place = place and self.draft.place(place)
             if self.verb != "dattr" or place == DEFAULT:
                 values[place] = self._value(attribute, values.get(place, "NONE"), value)
@@ -74,16 +77,19 @@ class AttributeEdit:
 
     def _in_rule(self, old: str, text: str) -> str:
         rules = rules_in(old)
-        for index, rule in enumerate(rules):
-            if self.part in (rule.label, str(index + 1)):
-                limits = RESOURCES.join(f"{name}={value}" for name, value in rule.limits.items())
-                limits = self._entries(RESOURCES, "limit", limits, text)
-                rules[index] = replace(rule, limits=quotas.parse_rule(f"to {limits}", 0).limits)
-                return "\n".join(map(quotas.show_rule, rules))
-        raise Refusal(
-            f"denied: rule {quoted(self.part)} does not exist",
-            f"name a rule by its name or its number, as in {self.name}/1",
-        )
+        indexes = {str(index + 1): index for index in range(len(rules))}
+        indexes |= {rule.label: index for index, rule in enumerate(rules)}
+        for part in self.parts:
+            if part not in indexes:
+                raise Refusal(
+                    f"denied: rule {quoted(part)} does not exist",
+                    f"name a rule by its name or its number, as in {self.name}/1",
+                )
+            rule = rules[indexes[part]]
+            limits = RESOURCES.join(f"{name}={value}" for name, value in rule.limits.items())
+            changed = quotas.parse_rule(f"to {self._entries(RESOURCES, 'limit', limits, text)}", 0)
+            rules[indexes[part]] = replace(rule, limits=changed.limits)
+        return "\n".join(map(quotas.show_rule, rules))
 
     def _entries(self, value: ListKind, attribute: str, old: str, text: str) -> str:
         if self.verb == "rattr":
@@ -105,7 +111,10 @@ class AttributeEdit:
                 if "=" in entry and entries[key].partition("=")[2] != entry.partition("=")[2]:
                     self.draft.advise(f"{entries[key]} stays; -mattr changes a value")
                 continue
-            was_there = entries.pop(key, None) is not None
+            was_there = key in entries
+            # An entry whose value changes moves to the end.
+            if self.verb == "dattr" or "=" in entry:
+                entries.pop(key, None)
             if self.verb != "dattr":
                 entries[key] = entry
             if self.verb == "dattr" and not was_there:
@@ -120,14 +129,21 @@ def _has_entries(attribute: Attribute) -> bool:
     return isinstance(attribute.value, ListKind) and not isinstance(attribute.value, Flags)
 
 
-def purged(queue: Attributes, names: list[str], place: str) -> Attributes:
-    """Without one host's or group's overrides of these attributes, or of all for "*"."""
-    changed = dict(queue)
-    for name in queue if "*" in names else names:
-        values = split_overrides(queue.get(name, ""))
-        if values.pop(place, None) is not None:
-            changed[name] = join_overrides(values)
-    if "*" in names or "hostlist" in names:
-        members = [member for member in queue.get("hostlist", "").split() if member != place]
-        changed["hostlist"] = " ".join(members) or "NONE"
-    return changed
+def purged(queue: Attributes, names: list[str], places: set[str]) -> tuple[Attributes, set[str]]:
+    """The queue without these places' overrides of these attributes, or of all for "*".
+
+    Also the places that had something to purge.
+    """
+    changed, found = dict(queue), set()
+    for name in queue if "*" in names else set(names).intersection(queue):
+        if name == "hostlist":
+            members = split_list(queue[name])
+            found |= places.intersection(members)
+            changed[name] = " ".join(each for each in members if each not in places) or "NONE"
+        else:
+            values = split_overrides(queue[name])
+            found |= places.intersection(values)
+            changed[name] = join_overrides(
+                {key: values[key] for key in values if key not in places}
+            )
+    return changed, found

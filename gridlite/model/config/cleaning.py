@@ -14,6 +14,8 @@ from gridlite.model.config.words import check_name, is_none, quoted
 MAX_VALUE_LENGTH = 2_000_000
 MAX_ATTRIBUTES = 200
 
+_CHANGES_IN_A_FILE = re.compile(r"(?:^|[ ,])#|\\(?:,|$)")
+
 
 def clean_object(
     draft: Draft, kind: Kind, name: str, given: Attributes, previous: Attributes
@@ -52,9 +54,11 @@ def tidy(attribute: Attribute, text: str) -> str:
             f"error parsing value {quoted(text)}",
             f"{attribute.name} holds a control character, or bytes that are not UTF-8",
         )
-    if any(line.endswith("\\") for line in lines):
+    is_quoted = attribute.name == "description" and re.fullmatch(r'"[^"]*"', lines[0])
+    if not is_quoted and any(_CHANGES_IN_A_FILE.search(line) for line in lines):
         raise Refusal(
-            f"error parsing value {quoted(text)}", "a backslash at the end would continue the line"
+            f"error parsing value {quoted(text)}",
+            "in a file, a word that begins with # is a comment, and a last \\ continues the line",
         )
     return "\n".join(lines)
 
@@ -78,16 +82,21 @@ def _attribute_named(kind: Kind, name: str) -> Attribute:
 
 def _clean_attribute(draft: Draft, kind: Kind, attribute: Attribute, typed: str) -> str:
     text = tidy(attribute, typed)
-    try:
-        if kind.has_overrides(attribute.name):
-            return _clean_overrides(draft, attribute, text)
-        cleaned = attribute.value.clean(text, draft)
-    except Refusal as refusal:
-        raise Refusal(refusal.message, f"{attribute.name}: {refusal.hint}") from None
+    if kind.has_overrides(attribute.name):
+        return _clean_overrides(draft, attribute, text)
+    cleaned = _clean_value(draft, attribute, text)
     if kind.name != "conf":
         return cleaned
     # A configuration is shown as it was typed, but for the blanks that folding put in.
     return text.replace(", ", ",") if attribute.value.folds_at_commas else text
+
+
+def _clean_value(draft: Draft, attribute: Attribute, text: str) -> str:
+    try:
+        return attribute.value.clean(text, draft)
+    except Refusal as refusal:
+        message = attribute.refusal.format(quoted(text)) or refusal.message
+        raise Refusal(message, f"{attribute.name}: {refusal.hint}") from None
 
 
 def _clean_overrides(draft: Draft, attribute: Attribute, text: str) -> str:
@@ -95,7 +104,7 @@ def _clean_overrides(draft: Draft, attribute: Attribute, text: str) -> str:
     for place, value in split_overrides(text).items():
         if not value:
             raise Refusal(f"error: no value given for {quoted(place)}", "write NONE for nothing")
-        add_once(values, place and draft.place(place), attribute.value.clean(value, draft))
+        add_once(values, place and draft.place(place), _clean_value(draft, attribute, value))
     if DEFAULT not in values:
         raise Refusal(
             f'"{attribute.name}" has no default value',

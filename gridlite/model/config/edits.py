@@ -13,6 +13,7 @@ from gridlite.model.config.draft import Answers, Draft
 from gridlite.model.config.hostgroups import expand_groups, hosts_in, members_of
 from gridlite.model.config.lists import Users
 from gridlite.model.config.overrides import join_overrides, split_overrides
+from gridlite.model.config.queue_settings import QueueTexts
 from gridlite.model.config.references import uses_of
 from gridlite.model.config.schema import Kind
 from gridlite.model.config.store import GLOBAL, Attributes, Objects
@@ -77,7 +78,7 @@ def apply(objects: Objects, edit: Edit, actor: str) -> Edited:
     if refusals and (not any_done or edit.verb == "replace"):
         hints = dict.fromkeys(refusal.hint for refusal in refusals if refusal.hint)
         raise Refusal("\n".join(refusal.message for refusal in refusals), "\n".join(hints))
-    _add_exec_hosts(draft)
+    _settle_queues(draft)
     if draft.new_hosts and edit.verb not in ("dattr", "purge"):
         hosts = ", ".join(draft.new_hosts[:5]) + (" and others" if draft.new_hosts[5:] else "")
         draft.advise(
@@ -125,11 +126,11 @@ def _steps(draft: Draft, edit: Edit, kind: Kind) -> Iterator[Callable[[], None]]
         for name in edit.names:
             yield partial(object_edits.delete, draft, kind, name, uses)
     elif verb in attribute_edits.VERBS:
-        for name in edit.names:
-            yield partial(_edit_attributes, draft, edit, kind, name)
+        for name, parts in _parts_by_object(edit).items():
+            yield partial(_edit_attributes, draft, edit, kind, name, parts)
     elif (verb, kind.name) == ("purge", "queue"):
-        for name in edit.names:
-            yield partial(_purge, draft, kind, name, edit.words)
+        for name, places in _parts_by_object(edit).items():
+            yield partial(_purge, draft, kind, name, places, edit.words)
     elif verb in ("enroll", "expel") and kind.name == "userset":
         for name in edit.names:
             yield from _membership_steps(draft, kind, name, edit)
@@ -157,42 +158,52 @@ def _named_objects(edit: Edit, kind: Kind) -> list[tuple[str, Attributes]]:
 def _replace_quota_sets(
     draft: Draft, kind: Kind, sets: dict[str, Attributes]
 ) -> Iterator[Callable[[], None]]:
-    for name in [name for name in draft.all("rqs") if name not in sets]:
+    for name in list(draft.all("rqs")):
         yield partial(object_edits.delete, draft, kind, name, {})
     for name, given in sets.items():
-        change = object_edits.modify if name in draft.all("rqs") else object_edits.add
-        yield partial(change, draft, kind, name, given)
+        yield partial(object_edits.add, draft, kind, name, given)
 
 
-def _edit_attributes(draft: Draft, edit: Edit, kind: Kind, target: str) -> None:
-    name, part = target, ""
-    if kind.name in ("queue", "rqs"):
-        name, _, part = target.partition("@" if kind.name == "queue" else "/")
-    name = object_edits.existing_name(draft, kind, name)
+def _parts_by_object(edit: Edit) -> dict[str, list[str]]:
+    """A queue's instances are changed together, as each change reads all of its overrides."""
+    separator = {"queue": "@", "rqs": "/"}.get(edit.kind)
+    parts: dict[str, list[str]] = {}
+    for target in edit.names:
+        name, _, part = target.partition(separator) if separator else (target, "", "")
+        parts.setdefault(name, []).append(part)
+    return parts
+
+
+def _edit_attributes(draft: Draft, edit: Edit, kind: Kind, typed: str, parts: list[str]) -> None:
+    name = object_edits.existing_name(draft, kind, typed)
     current = draft.all(kind.name)[name]
-    change = attribute_edits.AttributeEdit(draft, edit.verb, kind, name, part)
-    changed = change.applied_to(current, edit.attributes)
-    draft.put(kind.name, name, clean_object(draft, kind, name, changed, current))
-    object_edits.say_modified(draft, kind, name)
+    change = attribute_edits.AttributeEdit(draft, edit.verb, kind, name, parts)
+    changed = clean_object(draft, kind, name, change.applied_to(current, edit.attributes), current)
+    draft.put(kind.name, name, changed)
+    # Grid Engine says "modified" whatever happened, but for this one case.
+    if changed != current or (edit.verb, kind.name) != ("aattr", "exechost"):
+        for _ in parts:
+            object_edits.say_modified(draft, kind, name)
 
 
-def _purge(draft: Draft, kind: Kind, target: str, attributes: list[str]) -> None:
-    name, _, place = target.partition("@")
-    if not place:
+def _purge(draft: Draft, kind: Kind, name: str, typed: list[str], attributes: list[str]) -> None:
+    if not all(typed):
         raise Refusal(
-            f"error: Given object_instance {quoted(target)} is incomplete",
+            f"error: Given object_instance {quoted(name)} is incomplete",
             "name a host or a group, as in all.q@node1 or all.q@@big",
         )
     if name not in draft.all("queue"):
         raise Refusal(f"error: Cluster queue entry {quoted(name)} does not exist")
-    current = draft.all("queue")[name]
-    changed = attribute_edits.purged(current, attributes, draft.hosts.resolve(place) or place)
-    if changed == current:
-        listed = quoted(",".join(attributes))
-        draft.say("remark", f"Attribute name ({listed}) and/or value ({quoted(place)}) not found")
-        return
+    places = [draft.hosts.resolve(place) or place for place in typed]
+    changed, found = attribute_edits.purged(draft.all("queue")[name], attributes, set(places))
     draft.put("queue", name, changed)
-    object_edits.say_modified(draft, kind, name)
+    listed = quoted(",".join(attributes))
+    for place in places:
+        if place in found:
+            object_edits.say_modified(draft, kind, name)
+        else:
+            missing = f"Attribute name ({listed}) and/or value ({quoted(place)}) not found"
+            draft.say("remark", missing)
 
 
 def _membership_steps(
@@ -225,12 +236,12 @@ def _membership_steps(
         draft.put("userset", name, clean_object(draft, kind, name, changed, old))
 
 
-def _add_exec_hosts(draft: Draft) -> None:
-    """A host that a queue is on is an execution host."""
+def _settle_queues(draft: Draft) -> None:
+    """A host that a queue is on becomes an execution host."""
     if draft.changed_kinds.isdisjoint(("queue", "hostgroup")):
         return
     groups, instances = expand_groups(draft.all("hostgroup")), 0
-    for queue in draft.all("queue").values():
+    for name, queue in draft.all("queue").items():
         hosts = hosts_in(members_of(queue), groups)
         instances += len(hosts)
         if instances > MAX_QUEUE_INSTANCES:
@@ -240,3 +251,9 @@ def _add_exec_hosts(draft: Draft) -> None:
         for host in hosts:
             if host not in draft.all("exechost"):
                 draft.put("exechost", host, dict(KINDS["exechost"].defaults))
+        if any(text.count("[@") > 1 for text in queue.values()):
+            for host, disputed in list(QueueTexts(queue, groups).ambiguous.items())[:5]:
+                draft.advise(
+                    f"{name}@{host} takes no jobs, as its host groups disagree on "
+                    f"{', '.join(disputed)}: give the host an override of its own"
+                )

@@ -7,6 +7,7 @@ from gridlite.model.config.store import Attributes
 from gridlite.model.config.words import split_list
 
 MAX_NESTING = 32
+MAX_MEMBERSHIPS = 2_000_000
 
 
 def members_of(holder: Attributes) -> list[str]:
@@ -26,8 +27,10 @@ def expand_groups(groups: Mapping[str, Attributes], changed: str = "") -> dict[s
     """By group, its hosts. Refuses a cycle, which it blames on the group that has `changed`."""
     expanded: dict[str, list[str]] = {}
     heights: dict[str, int] = {}
+    memberships = 0
 
     def visit(name: str, above: list[str]) -> None:
+        nonlocal memberships
         if name in above:
             cycle = [*above[above.index(name) :], name]
             raise Refusal(
@@ -46,6 +49,12 @@ def expand_groups(groups: Mapping[str, Attributes], changed: str = "") -> dict[s
                 visit(group, [*above, name])
             heights[name] = 1 + max((heights[group] for group in inner), default=0)
             expanded[name] = hosts_in(members, expanded)
+            memberships += len(expanded[name])
+        if memberships > MAX_MEMBERSHIPS:
+            raise Refusal(
+                "denied: the host groups are too large",
+                f"their sizes add up to at most {MAX_MEMBERSHIPS} hosts",
+            )
 
     for name in [changed, *groups] if changed else groups:
         visit(name, [])

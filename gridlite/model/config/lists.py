@@ -153,6 +153,14 @@ class Resources(Pairs):
 class HostResources(Resources):
     """Also `mem_free=$mem_total`: an amount that the host's own report gives."""
 
+    def clean_entry(self, entry: str, draft: Draft) -> str:
+        if (name := entry.partition("=")[0]) not in draft.complexes:
+            raise Refusal(
+                f"denied: attribute {quoted(name)} is not a complex attribute",
+                "`qconf -sc` lists the resources, and `qconf -mc` adds one",
+            )
+        return super().clean_entry(entry, draft)
+
     def clean_value(self, resource: str, value: str, draft: Draft) -> str:
         if not value.startswith("$") or not draft.complex(resource).is_numeric:
             return super().clean_value(resource, value, draft)

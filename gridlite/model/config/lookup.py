@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
+from gridlite.errors import Refusal
 from gridlite.model.complexes import STRING_TYPES, Complex
 from gridlite.model.config.hostgroups import members_of
 from gridlite.model.config.overrides import split_overrides
 from gridlite.model.config.store import GLOBAL, Attributes, Objects
-from gridlite.model.config.words import is_none
+from gridlite.model.config.words import is_none, quoted
 from gridlite.model.hostnames import HostIndex
 
 HOST_KINDS = ("exechost", "adminhost", "submithost", "conf")
@@ -37,6 +38,14 @@ def with_shortcuts(complexes: Mapping[str, Complex]) -> dict[str, Complex]:
 
 def host_index_of(objects: Objects) -> HostIndex:
     return HostIndex(name for name in _places(objects) if name and name[0] != "@")
+
+
+def known_host(hosts: HostIndex, typed: str) -> str:
+    if name := hosts.resolve(typed):
+        return name
+    raise Refusal(
+        f"can't resolve hostname {quoted(typed)}", "no host of this cluster has that name"
+    )
 
 
 def _places(objects: Objects) -> Iterator[str]:

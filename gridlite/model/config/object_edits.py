@@ -4,7 +4,7 @@ from gridlite.errors import Refusal
 from gridlite.model.config.cleaning import clean_object
 from gridlite.model.config.draft import Draft
 from gridlite.model.config.lists import Users
-from gridlite.model.config.lookup import HOST_KINDS
+from gridlite.model.config.lookup import HOST_KINDS, known_host
 from gridlite.model.config.references import Use, check_removable
 from gridlite.model.config.schema import Kind
 from gridlite.model.config.store import GLOBAL, Attributes
@@ -36,7 +36,9 @@ def modify(draft: Draft, kind: Kind, typed_name: str, given: Attributes) -> None
         _store(draft, kind, GLOBAL, given, draft.all(kind.name).get(GLOBAL))
         draft.say("done", f"changed {kind.noun}")
         return
-    name = existing_name(draft, kind, typed_name)
+    if kind.name in ("project", "user") and typed_name not in draft.all(kind.name):
+        raise Refusal(kind.unknown.format(quoted(typed_name)[1:-1]), "-a and -A flags add one")
+    name = existing_name(draft, kind, typed_name, kind.other_noun)
     _store(draft, kind, name, given, draft.all(kind.name)[name])
     say_modified(draft, kind, name)
 
@@ -56,8 +58,10 @@ def say_modified(draft: Draft, kind: Kind, name: str) -> None:
     draft.say("done", f'{draft.actor} modified "{name}" in {kind.other_noun or kind.noun} list')
 
 
-def existing_name(draft: Draft, kind: Kind, typed: str) -> str:
-    name = (draft.hosts.resolve(typed) if kind.name in HOST_KINDS else None) or typed
+def existing_name(draft: Draft, kind: Kind, typed: str, noun: str = "") -> str:
+    if typed in draft.all(kind.name):
+        return typed
+    name = known_host(draft.hosts, typed) if kind.name in HOST_KINDS else typed
     if name in draft.all(kind.name):
         return name
     if kind.name == "sharetree":
@@ -65,7 +69,7 @@ def existing_name(draft: Draft, kind: Kind, typed: str) -> str:
     hint = f"`qconf {kind.list_flag}` lists those that do"
     if kind.name == "conf":
         raise Refusal(f"configuration {quoted(name)[1:-1]} does not exist", hint)
-    raise Refusal(f"denied: {kind.noun} {quoted(name)} does not exist", hint)
+    raise Refusal(f"denied: {noun or kind.noun} {quoted(name)} does not exist", hint)
 
 
 def check_new_name(draft: Draft, kind: Kind, typed: str) -> str:

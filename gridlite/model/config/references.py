@@ -14,6 +14,8 @@ from gridlite.model.config.table import KINDS
 _IN_USE = {
     "pe": 'denied: Parallel environment "{name}" is still referenced in {noun} "{holder}".',
     "ckpt": 'denied: Ckpt "{name}" is still referenced in {noun} "{holder}".',
+    "queue": 'Cluster queue "{name}" is referenced in cluster queue "{holder}" as a subordinate. '
+    "Deletion denied",
     "calendar": 'denied: Calendar "{name}" is still referenced in {noun} "{holder}"',
     "complex": 'denied: Complex attribute "{name}" is still referenced in {noun} "{holder}".',
     "userset": 'denied: userset "{name}" is still referenced in {list} of {noun} "{holder}"',

@@ -40,9 +40,7 @@ class Whole(ValueKind):
         if re.fullmatch(r"[-+]?[0-9]{1,12}", text) and self._least <= int(text) <= self._most:
             return str(int(text))
         raise Refusal(
-            f"error parsing unsigned long value from string {quoted(text)}"
-            if self._least >= 0
-            else f"Priority not in range {self._least} to {self._most:+}",
+            f"error parsing unsigned long value from string {quoted(text)}",
             f"write a whole number from {self._least} to {self._most}",
         )
 

@@ -24,6 +24,8 @@ class Attribute:
     hidden: bool = False
     # In the configuration: a host's local one can set it.
     local: bool = False
+    # Grid Engine's wording for a bad value, which stands at {}, where it is not the usual one.
+    refusal: str = ""
 
 
 @dataclass(frozen=True)

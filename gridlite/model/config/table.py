@@ -45,7 +45,7 @@ _QUEUE = (
     Attribute("suspend_thresholds", "NONE", RESOURCES),
     Attribute("nsuspend", "1", COUNT),
     Attribute("suspend_interval", "00:05:00", TIME),
-    Attribute("priority", "0", Whole(-20, 20)),
+    Attribute("priority", "0", Whole(-20, 20), refusal="Priority not in range -20 to +20"),
     Attribute("min_cpu_interval", "00:05:00", TIME, "kept"),
     Attribute("processors", "UNDEFINED", TEXT, "kept"),
     Attribute(
@@ -58,10 +58,15 @@ _QUEUE = (
     Attribute("rerun", "FALSE", TRUTH),
     Attribute("slots", "1", _SLOTS),
     Attribute("tmpdir", "/tmp", PATH),
-    Attribute("shell", "/bin/sh", PATH),
+    Attribute("shell", "/bin/sh", PATH, refusal="Invalid value {} for shell "),
     Attribute("prolog", "NONE", COMMAND),
     Attribute("epilog", "NONE", COMMAND),
-    Attribute("shell_start_mode", "auto", Choice(*_START_MODES, "NONE")),
+    Attribute(
+        "shell_start_mode",
+        "auto",
+        Choice(*_START_MODES, "NONE"),
+        refusal="Invalid value {} as shell start mode",
+    ),
     Attribute("starter_method", "NONE", COMMAND),
     Attribute("suspend_method", "NONE", METHOD),
     Attribute("resume_method", "NONE", METHOD),
@@ -75,7 +80,12 @@ _QUEUE = (
     Attribute("projects", "NONE", PROJECTS),
     Attribute("xprojects", "NONE", PROJECTS),
     Attribute("calendar", "NONE", Reference("calendar")),
-    Attribute("initial_state", "default", Choice("default", "enabled", "disabled")),
+    Attribute(
+        "initial_state",
+        "default",
+        Choice("default", "enabled", "disabled"),
+        refusal="Invalid value {} as initial state",
+    ),
     *(Attribute(name, "INFINITY", TIME) for name in LIMITS[:4]),
     *(Attribute(name, "INFINITY", MEMORY) for name in LIMITS[4:]),
 )
@@ -84,8 +94,12 @@ _PE = (
     Attribute("slots", "0", _SLOTS),
     Attribute("user_lists", "NONE", USERSETS),
     Attribute("xuser_lists", "NONE", USERSETS),
-    Attribute("start_proc_args", "NONE", COMMAND),
-    Attribute("stop_proc_args", "NONE", COMMAND),
+    *(
+        Attribute(
+            name, "NONE", COMMAND, refusal=f'denied: path given for "{name}" must start with a "/"'
+        )
+        for name in ("start_proc_args", "stop_proc_args")
+    ),
     Attribute(
         "allocation_rule",
         "$pe_slots",
@@ -94,7 +108,12 @@ _PE = (
     Attribute("control_slaves", "FALSE", TRUTH),
     Attribute("job_is_first_task", "TRUE", TRUTH),
     Attribute(
-        "urgency_slots", "min", WordOrCount("min", "max", "avg", least=0), "kept", newer=True
+        "urgency_slots",
+        "min",
+        WordOrCount("min", "max", "avg", least=0),
+        "kept",
+        newer=True,
+        refusal="rejecting invalid urgency_slots setting {}",
     ),
     Attribute("accounting_summary", "FALSE", TRUTH, newer=True),
     Attribute("qsort_args", "NONE", TEXT, "kept", newer=True),
@@ -118,6 +137,7 @@ _COMPLEX = (
         "type",
         "INT",
         Choice("INT", "DOUBLE", "TIME", "MEMORY", "BOOL", "STRING", "CSTRING", "RESTRING", "HOST"),
+        refusal="error: unknown complex attribute type {}",
     ),
     Attribute("relop", "==", Choice("==", "<=", ">=", "<", ">", "!=", "EXCL")),
     Attribute("requestable", "YES", Choice("YES", "NO", "FORCED", y="YES", n="NO", f="FORCED")),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gridlite.errors import Refusal
 from gridlite.model import patterns
 from gridlite.model.config.hostgroups import expand_groups, hosts_in, members_of
-from gridlite.model.config.lookup import HOST_KINDS, host_index_of
+from gridlite.model.config.lookup import HOST_KINDS, host_index_of, known_host
 from gridlite.model.config.overrides import split_overrides
 from gridlite.model.config.queue_settings import QueueTexts
 from gridlite.model.config.schema import Kind
@@ -33,7 +33,7 @@ class Show:
     template: a Listing of a new object.
     queues: a Listing of each queue or queue instance that the expression `name` matches.
     group_tree, group_hosts: lines on the host group `name`.
-    detached: a line for each override that reaches no queue instance.
+    detached: a line for each override of a host that its queue is not on.
     matching: the names of those of a kind whose attribute `name` matches `value`.
     """
 
@@ -92,6 +92,8 @@ def _spelling(objects: Objects, kind: Kind, typed: str) -> str:
 def _existing(objects: Objects, kind: Kind, typed: str) -> str:
     name = _spelling(objects, kind, typed)
     if name not in objects.get(kind.name, ()):
+        if kind.name in HOST_KINDS:
+            known_host(host_index_of(objects), typed)
         hint = f"`qconf {kind.list_flag}` lists the names" if kind.list_flag else ""
         raise Refusal(kind.unknown.format(quoted(typed)[1:-1]), hint)
     return name
@@ -188,10 +190,17 @@ def _detached(objects: Objects) -> Iterator[str]:
         hosts = set(hosts_in(members_of(queue), groups))
         for attribute, text in queue.items():
             for place in filter(None, split_overrides(text)):
-                if hosts.isdisjoint(hosts_in([place], groups)):
-                    noun = "hostgroup" if place[0] == "@" else "host"
+                if hosts.issuperset(hosts_in([place], groups)):
+                    continue
+                if place[0] == "@":
                     yield (
-                        f'unused setting for attribute "{attribute}" and {noun} "{place}" '
+                        f'default value of "{attribute}" is overwritten for hostgroup "{place}" '
+                        f'in queue "{name}". Not all hosts of "{place}" are contained in the '
+                        f'hostlist specification of queue "{name}".'
+                    )
+                else:
+                    yield (
+                        f'unused setting for attribute "{attribute}" and host "{place}" '
                         f'in queue "{name}".'
                     )
 
