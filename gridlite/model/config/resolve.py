@@ -14,7 +14,7 @@ from gridlite.model.config.queue_settings import (
     admission_of,
     or_empty,
     settings_by_host,
-)  # fmt: skip
+)
 from gridlite.model.config.store import GLOBAL, Attributes, Objects
 from gridlite.model.config.table import KINDS, TRANSPORTS
 from gridlite.model.config.words import split_list, split_pairs
@@ -29,7 +29,7 @@ from gridlite.model.site import (
     ParallelEnvironment,
     SchedulerSettings,
     Site,
-)  # fmt: skip
+)
 
 
 def resolve(objects: Objects) -> Site:

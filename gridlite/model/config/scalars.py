@@ -131,6 +131,13 @@ class Command(ValueKind):
         return text
 
 
+class Procedure(Command):
+    """A PE's command. Grid Engine shows its NONE in upper case, and a queue's as it was typed."""
+
+    def clean(self, text: str, draft: Draft) -> str:
+        return "NONE" if is_none(text) else super().clean(text, draft)
+
+
 class SignalOrCommand(ValueKind):
     def clean(self, text: str, draft: Draft) -> str:
         if text.upper() in signal.Signals.__members__:
@@ -173,7 +180,7 @@ class Periods(ValueKind):
         except Refusal as refusal:
             message = f"error in disabled_{self._field} of calendar: {refusal.message}"
             raise Refusal(message, refusal.hint) from None
-        return "NONE" if is_none(text) else calendars.tidy(text)
+        return calendars.tidy(text)
 
 
 TEXT = ValueKind()

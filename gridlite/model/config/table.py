@@ -19,10 +19,11 @@ from gridlite.model.config.scalars import (
     Choice,
     Decimal,
     Periods,
+    Procedure,
     Reference,
     Whole,
     WordOrCount,
-)  # fmt: skip
+)
 from gridlite.model.config.schema import Attribute, Kind
 from gridlite.model.config.words import quoted
 
@@ -96,7 +97,10 @@ _PE = (
     Attribute("xuser_lists", "NONE", USERSETS),
     *(
         Attribute(
-            name, "NONE", COMMAND, refusal=f'denied: path given for "{name}" must start with a "/"'
+            name,
+            "NONE",
+            Procedure(),
+            refusal=f'denied: path given for "{name}" must start with a "/"',
         )
         for name in ("start_proc_args", "stop_proc_args")
     ),
