@@ -21,6 +21,9 @@ def advise(text: str) -> None:
 
 def print_answers(answers: list[tuple[str, int]]) -> int:
     """Prints the master's line about each target, and returns the first failure's status."""
-    for text, _ in answers:
-        out("\n".join(map(printable, text.split("\n"))))
-    return next((status for _, status in answers if status), 0)
+    for text, status in answers:
+        if status < 0:
+            advise(text)
+        else:
+            out("\n".join(map(printable, text.split("\n"))))
+    return next((status for _, status in answers if status > 0), 0)

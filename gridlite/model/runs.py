@@ -48,9 +48,8 @@ class Methods:
     suspend: str = ""
     resume: str = ""
     terminate: str = ""
-    # The program on the client's side and the daemon on the job's, or "builtin".
-    transport_command: str = "builtin"
-    transport_daemon: str = "builtin"
+    # rsh_command, rsh_daemon and their kin: those that are not "builtin".
+    transports: dict[str, str] = field(default_factory=dict)
     execd_params: dict[str, str] = field(default_factory=dict)
 
 

@@ -1,0 +1,1 @@
+"""Users' requests: who may make each, and what it does."""

@@ -1,0 +1,59 @@
+"""Requests that wait for a job. They hold no state, so any of them can be dropped and repeated."""
+
+import asyncio
+import contextlib
+
+from gridlite.errors import Refusal
+from gridlite.gdi.requests import Wait
+from gridlite_master.handlers.call import Call
+from gridlite_master.spool.sqlite import PAGE_ROWS
+from gridlite_master.transitions.orders import address_of
+
+# After this a wait is answered with no news, so that the client can tell a hung master.
+POLL_SECONDS = 45
+
+
+async def wait(call: Call, request: Wait) -> object:
+    """The job's outcomes since `after`, each with its accounting line, as soon as there are any."""
+    engine = call.master.engine
+    with call.master.watch(request.job) as news:
+        for may_wait in True, False:
+            if over := request.job not in call.cluster.jobs:
+                await engine.durable()
+            rows = await engine.read(lambda spool: spool.history(request.after, request.job))
+            if rows or over or not may_wait:
+                break
+            await _a_while(news)
+    return {
+        "outcomes": [(*row.outcome, row.line) for row in rows if row.outcome],
+        "after": rows[-1].number if rows else request.after,
+        "over": over and len(rows) < PAGE_ROWS,
+    }
+
+
+async def await_start(call: Call, request: Wait) -> object:
+    """Where an interactive job runs, and the credential to reach it; "over"; or None, for not yet."""
+    cluster = call.cluster
+    job = cluster.jobs.get(request.job)
+    if job and not (job.owner.user == call.caller.user and job.spec.transport):
+        raise Refusal(f"denied: job {job.id} is not an interactive job of yours")
+    if job and not job.runs:
+        with call.master.watch(job.id) as news:
+            await _a_while(news)
+    if job is None or job.id not in cluster.jobs:
+        return "over"
+    if (run := next(iter(job.runs.values()), None)) is None:
+        return None
+    await call.master.engine.durable()
+    return {
+        "key": run.key,
+        "host": run.lead.host,
+        "address": address_of(cluster, run.lead.host),
+        "credential": cluster.credential_for(str(run.key)),
+    }
+
+
+async def _a_while(news: asyncio.Event) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(POLL_SECONDS):
+            await news.wait()

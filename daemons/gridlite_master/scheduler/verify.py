@@ -1,0 +1,95 @@
+"""Tells whether a job could run, and if not, why."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from gridlite_master.scheduler.offers import matcher_for
+from gridlite_master.scheduler.placement import (
+    by_host,
+    matching_pes,
+    most_allowed,
+    place,
+    upper_bound,
+)
+from gridlite_master.scheduler.room import Outlook, Trial
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.hosts import Instance
+from gridlite_master.state.jobs import Demand
+from gridlite_master.state.rights import admits_user
+
+MAX_REASONS = 200
+
+
+def could_run(cluster: Cluster, demand: Demand, outlook: Outlook) -> bool:
+    """Under Outlook.EVER, "no" is a proof: the scheduler will not start the job, at any load."""
+    if outlook is Outlook.NOW:
+        return place(cluster, demand) is not None
+    instances = list(cluster.layout.instances.values())
+    if not demand.pe:
+        trial = Trial(cluster, matcher_for(cluster.layout, demand, ""), outlook)
+        return any(trial.room(trial.matcher.offer(instance)) for instance in instances)
+    return any(
+        most_allowed(demand, pe, _slots_in(cluster, demand, pe.name, outlook, instances))
+        for pe in matching_pes(cluster.site, demand)
+        if admits_user(cluster.site, pe.admission, demand.user, demand.groups)
+    )
+
+
+def reasons(cluster: Cluster, demand: Demand, outlook: Outlook) -> list[str]:
+    """What stands in the job's way, in Grid Engine's words."""
+    distinct = dict.fromkeys(_reasons(cluster, demand, outlook))
+    more = [f"and {len(distinct) - MAX_REASONS} more"] if len(distinct) > MAX_REASONS else []
+    return [*islice(distinct, MAX_REASONS), *more]
+
+
+def _reasons(cluster: Cluster, demand: Demand, outlook: Outlook) -> Iterator[str]:
+    instances = list(cluster.layout.instances.values())
+    if not instances:
+        yield "cannot run because no queue has a host"
+    if outlook is Outlook.NOW:
+        for instance in instances:
+            if instance.letters:
+                yield f'queue instance "{instance.name}" dropped because {_closure(instance)}'
+        instances = [instance for instance in instances if not instance.letters]
+    if not demand.pe:
+        yield from _refusals(cluster, demand, "", outlook, instances)
+    for pe in matching_pes(cluster.site, demand) if demand.pe else ():
+        if not admits_user(cluster.site, pe.admission, demand.user, demand.groups):
+            yield f'cannot run in PE "{pe.name}" because it has no permission for it'
+            continue
+        slots = _slots_in(cluster, demand, pe.name, outlook, instances)
+        if most_allowed(demand, pe, slots):
+            continue
+        yield from _refusals(cluster, demand, pe.name, outlook, instances)
+        fewest = min(low for low, _ in demand.slot_ranges)
+        if isinstance(pe.allocation_rule, int) and slots >= fewest:
+            cause = f"it gives exactly {pe.allocation_rule} slots on each host"
+        else:
+            cause = f"it only offers {slots} slots"
+        yield f'cannot run in PE "{pe.name}" because {cause}'
+
+
+def _refusals(
+    cluster: Cluster, demand: Demand, pe: str, outlook: Outlook, instances: list[Instance]
+) -> Iterator[str]:
+    trial = Trial(cluster, matcher_for(cluster.layout, demand, pe), outlook)
+    for offer in map(trial.matcher.offer, instances):
+        slots, why = trial.limit(offer, leading=offer.may_lead)
+        if not slots:
+            yield why()
+
+
+def _slots_in(
+    cluster: Cluster, demand: Demand, pe: str, outlook: Outlook, instances: list[Instance]
+) -> int:
+    matcher = matcher_for(cluster.layout, demand, pe)
+    offers = (offer for offer in map(matcher.offer, instances) if not offer.refusal)
+    return upper_bound(Trial(cluster, matcher, outlook), cluster.site.pes[pe], by_host(offers))
+
+
+def _closure(instance: Instance) -> str:
+    if "d" in instance.letters or "D" in instance.letters:
+        return "it is disabled"
+    if alarms := instance.load_alarms if instance.letters == "a" else ():
+        return f"it is overloaded: {alarms[0]}"
+    return "it is temporarily not available"

@@ -1,0 +1,1 @@
+"""The edge of the master: sockets, clocks and threads around the transitions."""

@@ -1,0 +1,104 @@
+"""Runs the transitions' effects: schedules, commits in groups, and only then lets messages out."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from gridlite.errors import Refusal
+from gridlite.gdi.bounds import Bounds
+from gridlite.gdi.link import in_background
+from gridlite_master.spool.records import Record, snapshot
+from gridlite_master.spool.sqlite import Spool, SpoolFailure
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.effects import Effects
+from gridlite_master.transitions.clock import on_tick
+from gridlite_master.transitions.dispatch import schedule
+
+log = logging.getLogger(__name__)
+
+# While the disk is slow, new work stops here, so that the next commit does not grow without end.
+MAX_UNCOMMITTED = 20_000
+RETRY_SECONDS = 1
+
+Result = TypeVar("Result")
+
+
+class Engine:
+    def __init__(
+        self, cluster: Cluster, spool: Spool, bounds: Bounds, deliver: Callable[[Effects], None]
+    ) -> None:
+        self.cluster = cluster
+        self.spool = spool
+        self.backlog = bounds.new("records waiting for the disk", MAX_UNCOMMITTED)
+        # Why the spool cannot be written, while that lasts.
+        self.trouble: Refusal | None = None
+        self._deliver = deliver
+        self._loop = asyncio.get_running_loop()
+        self._thread = ThreadPoolExecutor(1, "spool")
+        self._step_is_due = False
+        # Each is set once a batch is on disk: the one being written, and the one being gathered.
+        self._writing: asyncio.Event | None = None
+        self._gathering = asyncio.Event()
+
+    def enter(self) -> Cluster:
+        """Call right before a transition: sets the clocks, and sees to its effects afterwards."""
+        self.cluster.now, self.cluster.uptime = time.time(), time.monotonic()
+        self._step_soon()
+        return self.cluster
+
+    async def durable(self) -> None:
+        """Returns when all that has happened so far is on disk."""
+        if self.cluster.effects:
+            self._step_soon()
+            await self._gathering.wait()
+        elif self._writing:
+            await self._writing.wait()
+
+    async def read(self, query: Callable[[Spool], Result]) -> Result:
+        return await self._loop.run_in_executor(self._thread, query, self.spool)
+
+    async def tick_forever(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            on_tick(self.enter())
+
+    def _step_soon(self) -> None:
+        """However many events one cycle of the loop brings, one step follows them."""
+        if not self._step_is_due:
+            self._step_is_due = True
+            self._loop.call_soon(self._step)
+
+    def _step(self) -> None:
+        self._step_is_due = False
+        cluster = self.cluster
+        self.backlog.add(len(cluster.effects.changed) - self.backlog.used)
+        if cluster.wants_scheduling and self.backlog.has_room() and not self.trouble:
+            cluster.now = time.time()
+            schedule(cluster)
+            if cluster.wants_scheduling:
+                self._step_soon()
+        if cluster.effects and not self._writing:
+            effects, cluster.effects = cluster.effects, Effects()
+            self._writing, self._gathering = self._gathering, asyncio.Event()
+            records = list(snapshot(cluster, effects.changed))
+            in_background(self._commit(records, effects, self._writing))
+
+    async def _commit(self, records: list[Record], effects: Effects, done: asyncio.Event) -> None:
+        while records or effects.history:
+            try:
+                await self.read(lambda spool: spool.commit(records, effects.history))
+                break
+            except SpoolFailure as failure:
+                if not self.trouble:
+                    log.error("%s; refusing new work until it can be", failure.message)
+                self.trouble = failure
+                await asyncio.sleep(RETRY_SECONDS)
+        if self.trouble:
+            log.info("the spool can be written again")
+        self.trouble = self._writing = None
+        done.set()
+        self._step_soon()
+        self._deliver(effects)

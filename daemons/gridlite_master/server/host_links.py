@@ -1,0 +1,144 @@
+"""The master's TCP port: execds' links, hosts that join, and pings."""
+
+import ipaddress
+import logging
+import socket
+
+from gridlite.errors import ProtocolError, Refusal
+from gridlite.gdi import preamble, tls
+from gridlite.gdi.checking import parse
+from gridlite.gdi.frames import SMALL_FRAME, Frame, encode
+from gridlite.gdi.host_messages import Hello, Load
+from gridlite.gdi.link import Link, in_background
+from gridlite.gdi.listener import Listener, listen_tcp
+from gridlite.gdi.lobby import Lobby
+from gridlite.gdi.ping import answer_ping
+from gridlite.gdi.requests import Enrol, Relayed
+from gridlite.model.jobs import Caller
+from gridlite.model.runs import Progress, Report, RunKey
+from gridlite_master.handlers.admin import enrol_host
+from gridlite_master.handlers.routes import handle
+from gridlite_master.server.master import Master
+from gridlite_master.transitions.endings import on_progress, on_report
+from gridlite_master.transitions.hosts import on_hello, on_host_lost, on_load
+from gridlite_master.transitions.membership import check_token
+
+log = logging.getLogger(__name__)
+
+MAX_LOBBY = 1024
+MAX_HOSTS = 100_000
+# More than an execd has clients, so only a faulty one reaches it.
+MAX_RELAYED = 8192
+
+
+class Port:
+    def __init__(self, master: Master) -> None:
+        self._master = master
+        self._hosts = master.bounds.of_descriptors("host connections", 1 / 2, MAX_HOSTS)
+        lobby = Lobby(master.bounds.of_descriptors("handshakes", 1 / 8, MAX_LOBBY), self._admit)
+        listening = listen_tcp("127.0.0.1" if master.cell.private else "", master.cell.master_port)
+        self._listener = Listener(listening, lobby.enter, lobby.make_room)
+
+    def close(self) -> None:
+        self._listener.close()
+
+    async def _admit(self, connection: socket.socket, purpose: bytes, _: RunKey) -> None:
+        master = self._master
+        if purpose == preamble.AUTHORITY:
+            connection.send(preamble.GO_ON + encode("ok", master.authority.certificate))
+        elif purpose == preamble.PING:
+            await answer_ping(connection, master.server_tls, "qmaster", master.bounds)
+        elif purpose == preamble.JOIN:
+            link = await tls.accept(connection, master.joining_tls, lambda: _Joiner(master))
+            await link.serve_one()
+        elif purpose == preamble.HOST and self._hosts.has_room():
+            host = await tls.accept(connection, master.server_tls, lambda: _HostLink(master))
+            self._hosts.add()
+            in_background(host.keep_alive()).add_done_callback(lambda _: self._hosts.remove())
+        elif purpose == preamble.HOST:
+            self._hosts.refuse()
+
+
+class _Joiner(Link):
+    def __init__(self, master: Master) -> None:
+        super().__init__(SMALL_FRAME)
+        self._master = master
+        self._asked = False
+
+    def on_frame(self, frame: Frame) -> None:
+        if self._asked or frame.kind != "enrol":
+            raise ProtocolError("a host that is joining may only enrol, once")
+        self._asked = True
+        request = parse(Enrol, frame.body)
+        check_token(self._master.engine.enter(), request)
+        self.serve(frame, lambda: enrol_host(self._master, request))
+
+
+class _HostLink(Link):
+    """A host speaks for itself alone: its name comes from its certificate, never from a message."""
+
+    def __init__(self, master: Master) -> None:
+        super().__init__()
+        self.epoch = master.cluster.epoch
+        self._master = master
+        self._identity: tls.Identity | None = None
+        self._has_greeted = False
+
+    def on_frame(self, frame: Frame) -> None:
+        name = self._member()
+        if frame.kind == "relay" and self._has_greeted:
+            self._relay(name, frame)
+            return
+        cluster = self._master.engine.enter()
+        host = cluster.host(name)
+        if frame.kind == "hello" and not self._has_greeted:
+            hello = parse(Hello, frame.body)
+            self._has_greeted = True
+            if earlier := self._master.links.get(name):
+                earlier.transport.abort()
+            self._master.links[name] = self
+            log.info("host %s has connected", name)
+            self.send("ok", None, frame.id)
+            on_hello(cluster, host, hello, self._address())
+        elif self._master.links.get(name) is not self:
+            raise ProtocolError("a host's first message is hello")
+        elif frame.kind == "report":
+            on_report(cluster, host, parse(Report, frame.body))
+        elif frame.kind == "progress":
+            on_progress(host, parse(Progress, frame.body))
+        elif frame.kind == "load":
+            on_load(cluster, host, parse(Load, frame.body))
+        else:
+            super().on_frame(frame)
+
+    def on_close(self) -> None:
+        if self._identity and self._master.links.get(name := self._identity.name) is self:
+            del self._master.links[name]
+            log.info("host %s has gone", name)
+            cluster = self._master.engine.enter()
+            on_host_lost(cluster, cluster.hosts[name])
+
+    def _member(self) -> str:
+        """Checked for every message, so that a host is locked out the moment it is removed."""
+        role, name, serial = self._identity = self._identity or tls.identity(self.transport)
+        if role != "host" or self._master.cluster.members.get(name) != serial:
+            raise Refusal(f'host "{name}" is no longer a member of the cluster', "join it again")
+        return name
+
+    def _relay(self, host: str, frame: Frame) -> None:
+        if len(self.serving) >= MAX_RELAYED:
+            raise ProtocolError(f"more than {MAX_RELAYED} requests at once")
+        relayed = parse(Relayed, frame.body)
+        claimed = relayed.caller
+        caller = Caller(claimed.user, claimed.uid, claimed.group, claimed.gid, claimed.groups, host)
+        request = Frame(frame.epoch, relayed.id, relayed.kind, relayed.body)
+        self.serve(frame, lambda: handle(self._master, caller, request))
+
+    def _address(self) -> str:
+        """Where others reach the host. Loopback would mean their own machine to them."""
+        address = ipaddress.ip_address(self.transport.get_extra_info("peername")[0])
+        address = getattr(address, "ipv4_mapped", None) or address
+        cell = self._master.cell
+        if address.is_loopback and not cell.private:
+            return cell.settings.get("master_address", cell.master_host)
+        return str(address)

@@ -1,0 +1,79 @@
+"""The running master: what request handlers and host links have to work with."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Iterator
+
+from gridlite.cell import Cell
+from gridlite.certificates import Authority
+from gridlite.errors import Busy, Refusal
+from gridlite.gdi import tls
+from gridlite.gdi.bounds import Bounds
+from gridlite.gdi.checking import dump
+from gridlite.gdi.link import Link
+from gridlite_master.server.engine import Engine
+from gridlite_master.server.exports import AccountingExport, Mailroom
+from gridlite_master.server.turns import Turns
+from gridlite_master.spool.sqlite import Spool
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.effects import Effects
+
+log = logging.getLogger(__name__)
+
+MAX_WAITERS = 50_000
+
+
+class Master:
+    def __init__(
+        self, cell: Cell, cluster: Cluster, spool: Spool, authority: Authority, own_key: bytes
+    ) -> None:
+        self.cell = cell
+        self.cluster = cluster
+        self.authority = authority
+        self.server_tls = tls.context(True, authority.certificate, own_key)
+        self.client_tls = tls.context(False, authority.certificate, own_key)
+        # A host that is joining has no certificate yet: its token stands for one.
+        self.joining_tls = tls.context(True, b"", own_key)
+        self.bounds = Bounds()
+        self.engine = Engine(cluster, spool, self.bounds, self._deliver)
+        self.turns = Turns(self.bounds)
+        self.accounting = AccountingExport(cell, self.engine)
+        self.links: dict[str, Link] = {}
+        self.changes_under_way: dict[str, asyncio.Task[object]] = {}
+        self.stopping = asyncio.Event()
+        self._mailroom = Mailroom(self.bounds)
+        self._waiters = self.bounds.new("clients waiting for jobs", MAX_WAITERS)
+        self._watching: dict[int, set[asyncio.Event]] = {}
+
+    @contextlib.contextmanager
+    def watch(self, job: int) -> Iterator[asyncio.Event]:
+        """An event that is set when there is news of the job on disk."""
+        if not self._waiters.has_room():
+            self._waiters.refuse()
+            raise Busy("too many clients are waiting for jobs", 5000)
+        news = asyncio.Event()
+        self._watching.setdefault(job, set()).add(news)
+        self._waiters.add()
+        try:
+            yield news
+        finally:
+            self._waiters.remove()
+            self._watching[job].remove(news)
+            if not self._watching[job]:
+                del self._watching[job]
+
+    def _deliver(self, effects: Effects) -> None:
+        for host, session, kind, body in effects.messages:
+            if (link := self.links.get(host)) and self.cluster.hosts[host].session == session:
+                try:
+                    link.send(kind, dump(body))
+                except Refusal as refusal:
+                    log.error("cannot send %s to %s: %s", kind, host, refusal.message)
+        for job in effects.news:
+            for news in self._watching.get(job, ()):
+                news.set()
+        if effects.history:
+            self.accounting.wanted.set()
+        for mail in effects.mail:
+            self._mailroom.post(mail)

@@ -1,0 +1,177 @@
+"""The cluster's state as records of (kind, key, msgpack), and back. This format lasts."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gridlite.gdi.checking import dump, parse
+from gridlite.gdi.frames import pack, unpack
+from gridlite.gdi.host_messages import Load
+from gridlite.model.config.resolve import resolve
+from gridlite.model.config.store import Objects
+from gridlite.model.jobs import Caller, JobSpec
+from gridlite.model.runs import Address, RunKey
+from gridlite.model.tasks import TaskSet
+from gridlite_master.state.cluster import Cluster, Token
+from gridlite_master.state.hosts import QueueState
+from gridlite_master.state.jobs import NOTHING, Job, Run, RunRecord
+from gridlite_master.transitions.configure import install
+from gridlite_master.transitions.dispatch import attach
+from gridlite_master.transitions.readiness import add_job, refresh_job, set_predecessors, wake_at
+
+# A body of None deletes the record.
+Record = tuple[str, str, bytes | None]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Job:
+    # Its script and environment are left out, and named by their digests.
+    spec: JobSpec
+    script: str
+    environment: str
+    owner: Caller
+    submitted_at: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Progress:
+    """What changes as a job's tasks run, kept apart so that the request is written only once."""
+
+    pending: tuple[int, ...]
+    holds: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    errors: tuple[tuple[int, str], ...] = ()
+    attempts: tuple[tuple[int, int], ...] = ()
+    predecessors: tuple[int, ...] = ()
+    array_predecessors: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Host:
+    report: Load | None = None
+    address: Address | None = None
+    incarnation: str = ""
+
+
+def snapshot(cluster: Cluster, changed: Iterable[tuple[str, str]]) -> Iterator[Record]:
+    for kind, key in changed:
+        body = _body(cluster, kind, key)
+        yield kind, key, None if body is None else pack(body)
+
+
+def _body(cluster: Cluster, kind: str, key: str) -> object:
+    match kind:
+        case "progress":
+            return (job := cluster.jobs.get(int(key))) and _progress_of(job)
+        case "run":
+            return (run := cluster.runs.get(RunKey.parse(key))) and dump(run.record)
+        case "job":
+            return (job := cluster.jobs.get(int(key))) and _request_of(cluster, job)
+        case "counters":
+            return {"next_job_id": cluster.next_job_id, "epoch": cluster.epoch}
+        case "receipt":
+            return (receipt := cluster.receipts.get(key)) and receipt[1]
+        case "blob":
+            return (blob := cluster.blobs.get(key)) and blob.data
+        case "host":
+            host = cluster.hosts[key]
+            return dump(
+                _Host(report=host.report, address=host.address, incarnation=host.incarnation)
+            )
+        case "queue":
+            return (state := cluster.queue_states.get(key)) and dump(state)
+        case "object":
+            object_kind, _, name = key.partition("/")
+            return cluster.objects.get(object_kind, {}).get(name)
+        case "member":
+            return cluster.members.get(key)
+        case "token":
+            return cluster.tokens.get(key)
+    raise ValueError(f"no such kind of record: {kind}")
+
+
+def _request_of(cluster: Cluster, job: Job) -> Any:
+    record = _Job(
+        spec=replace(job.spec, script=b"", environment=b""),
+        script=cluster.digest_of(job.spec.script),
+        environment=cluster.digest_of(job.spec.environment),
+        owner=job.owner,
+        submitted_at=job.submitted_at,
+    )
+    return dump(record)
+
+
+def _progress_of(job: Job) -> Any:
+    record = _Progress(
+        pending=tuple(job.pending),
+        holds={kind: tuple(tasks) for kind, tasks in job.holds.items()},
+        errors=tuple(job.errors.items()),
+        attempts=tuple(job.attempts.items()),
+        predecessors=tuple(job.predecessors),
+        array_predecessors=tuple(job.array_predecessors),
+    )
+    return dump(record)
+
+
+def restore(cluster: Cluster, records: Iterable[tuple[str, str, bytes]]) -> None:
+    """Fills an empty cluster. Every host counts as down until it says hello."""
+    packed: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+    for kind, key, body in records:
+        packed[kind][key] = body
+
+    def each(kind: str) -> Iterator[tuple[str, Any]]:
+        return ((key, unpack(body)) for key, body in packed[kind].items())
+
+    counters = unpack(packed["counters"][""])
+    cluster.next_job_id, cluster.epoch = counters["next_job_id"], counters["epoch"]
+    cluster.members = dict(each("member"))
+    cluster.tokens = {key: Token(*body) for key, body in each("token")}
+    cluster.receipts.update((key, (cluster.uptime, body)) for key, body in each("receipt"))
+    cluster.queue_states = {key: parse(QueueState, body) for key, body in each("queue")}
+    for name, body in each("host"):
+        host, kept = cluster.host(name), parse(_Host, body)
+        host.report, host.address, host.incarnation = kept.report, kept.address, kept.incarnation
+        host.down_since = cluster.uptime
+        cluster.down_hosts.add(name)
+    _restore_jobs(cluster, packed["job"], packed["progress"], dict(each("blob")))
+    for _, body in each("run"):
+        record = parse(RunRecord, body)
+        attach(cluster, Run(cluster.jobs[record.key.job], record))
+    objects: Objects = {}
+    for key, attributes in each("object"):
+        kind, _, name = key.partition("/")
+        objects.setdefault(kind, {})[name] = attributes
+    install(cluster, objects, resolve(objects))
+    for job in cluster.jobs.values():
+        wake_at(cluster, job, job.spec.start_after)
+        refresh_job(cluster, job)
+    cluster.effects.changed.clear()
+
+
+def _restore_jobs(
+    cluster: Cluster,
+    requests: dict[str, bytes],
+    progress: dict[str, bytes],
+    blobs: dict[str, bytes],
+) -> None:
+    blobs[""] = b""
+    waiting = []
+    for id in sorted(map(int, requests)):
+        kept = parse(_Job, unpack(requests.pop(str(id))))
+        state = parse(_Progress, unpack(progress.pop(str(id))))
+        job = Job(
+            id,
+            replace(kept.spec, script=blobs[kept.script], environment=blobs[kept.environment]),
+            kept.owner,
+            kept.submitted_at,
+            TaskSet(state.pending),
+            {kind: TaskSet(tasks) for kind, tasks in state.holds.items()} or NOTHING,
+            dict(state.errors) or NOTHING,
+            dict(state.attempts) or NOTHING,
+        )
+        add_job(cluster, job)
+        if state.predecessors or state.array_predecessors:
+            waiting.append((job, state.predecessors, state.array_predecessors))
+    for job, whole, by_task in waiting:
+        left = ({id for id in ids if id in cluster.jobs} for ids in (whole, by_task))
+        set_predecessors(cluster, job, *left)

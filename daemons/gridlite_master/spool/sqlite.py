@@ -1,0 +1,126 @@
+"""The spool in SQLite. Blocking: after the start, only the spool's own thread uses it."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from gridlite.errors import Refusal
+from gridlite.gdi.frames import pack, unpack
+from gridlite_master.spool.records import Record
+from gridlite_master.state.effects import HistoryEntry
+
+FORMAT = 1
+PAGE_ROWS = 1000
+
+# Text that users chose is stored as bytes, since it need not be UTF-8.
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE records (kind TEXT, key BLOB, body BLOB NOT NULL, PRIMARY KEY (kind, key));
+CREATE TABLE history (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    job INTEGER NOT NULL,
+    name BLOB NOT NULL,
+    owner BLOB NOT NULL,
+    time REAL NOT NULL,
+    line TEXT NOT NULL,
+    reason BLOB NOT NULL,
+    outcome BLOB
+);
+CREATE INDEX history_by_job ON history (job);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class SpoolFailure(Refusal):
+    pass
+
+
+class HistoryRow(NamedTuple):
+    number: int
+    line: str
+    reason: str
+    outcome: Any
+
+
+class Spool:
+    def __init__(self, path: str, create: bool) -> None:
+        """A spool that is missing or damaged is refused. Only `create` makes an empty one."""
+        self.path = path
+        if not create and not os.path.exists(path):
+            raise self.damaged("it does not exist")
+        # Scripts and environments are in it. SQLite gives its journal the same mode.
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+        try:
+            self._db = sqlite3.connect(path, timeout=0, check_same_thread=False)
+            # An exclusive lock keeps a second master out, and lets WAL do without shared memory.
+            self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            (found,) = self._db.execute("PRAGMA user_version").fetchone()
+            if found > FORMAT:
+                raise SpoolFailure(
+                    f"the spool {path} has format {found}, and this gridlite knows up to {FORMAT}",
+                    "run the newer gridlite that wrote it",
+                )
+            if not (found or create):
+                raise self.damaged("it is empty, or not a spool")
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = FULL")
+            if not found:
+                self._db.executescript(_SCHEMA)
+        except sqlite3.Error as error:
+            raise self.damaged(str(error)) from None
+
+    def damaged(self, cause: str) -> SpoolFailure:
+        return SpoolFailure(
+            f"cannot use the spool {self.path}: {cause}",
+            "it is left as it is: put back a good copy, or remove the cluster and make a new one",
+        )
+
+    def records(self) -> Iterator[tuple[str, str, bytes]]:
+        try:
+            for kind, key, body in self._db.execute("SELECT * FROM records ORDER BY rowid"):
+                yield kind, os.fsdecode(key), body
+        except sqlite3.Error as error:
+            raise self.damaged(str(error)) from None
+
+    def commit(self, records: Sequence[Record], history: Sequence[HistoryEntry]) -> None:
+        """All or nothing, and on the disk when it returns."""
+        keyed = [(kind, os.fsencode(key), body) for kind, key, body in records]
+        try:
+            with self._db:
+                self._db.executemany(
+                    "INSERT INTO records VALUES (?, ?, ?) "
+                    "ON CONFLICT (kind, key) DO UPDATE SET body = excluded.body",
+                    [record for record in keyed if record[2] is not None],
+                )
+                self._db.executemany(
+                    "DELETE FROM records WHERE kind = ? AND key = ?",
+                    [record[:2] for record in keyed if record[2] is None],
+                )
+                self._db.executemany(
+                    "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", map(_row, history)
+                )
+        except sqlite3.Error as error:
+            raise SpoolFailure(f"cannot write the spool {self.path}: {error}") from None
+
+    def history(self, after: int, job: int | None = None) -> list[HistoryRow]:
+        """The next page of the history, or of one job's. A short page is the last."""
+        rows = self._db.execute(
+            "SELECT number, line, reason, outcome FROM history WHERE number > :after "
+            f"{'' if job is None else 'AND job = :job'} ORDER BY number LIMIT {PAGE_ROWS}",
+            {"after": after, "job": job},
+        )
+        return [
+            HistoryRow(number, line, os.fsdecode(reason), outcome and unpack(outcome))
+            for number, line, reason, outcome in rows
+        ]
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def _row(entry: HistoryEntry) -> tuple[object, ...]:
+    name, owner, reason = map(os.fsencode, (entry.name, entry.owner, entry.reason))
+    outcome = entry.outcome and pack(entry.outcome)
+    return entry.job, name, owner, entry.time, entry.line, reason, outcome

@@ -1,0 +1,97 @@
+"""The history: accounting records, and the outcomes that waiting clients are told."""
+
+from gridlite.formats.accounting import Record, to_line
+from gridlite.model.jobs import describe_slot_ranges
+from gridlite.model.runs import Ending, Grant
+from gridlite.model.tasks import TaskSet
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.effects import HistoryEntry, Outcome
+from gridlite_master.state.jobs import Demand, Job, Run
+from gridlite_master.state.rights import department_of
+
+GIB = 1 << 30
+
+
+def account(cluster: Cluster, run: Run, ending: Ending, event: str) -> None:
+    """For a run that is over. `event` is for those who wait; it is empty if the task runs again."""
+    task = run.key.task
+    outcome = Outcome(
+        event, [(task, task, 1)], ending.exit_status, ending.signal, ending.failed, ending.reason
+    )
+    line = _line(cluster, run, run.lead, ending, "NONE")
+    _note(cluster, run.job, line, ending.reason, outcome if event else None)
+
+
+def account_task(cluster: Cluster, run: Run, host: str, name: str, ending: Ending) -> None:
+    """For a task of `qrsh -inherit`."""
+    grant = next(grant for grant in run.record.grants if grant.host == host)
+    _note(cluster, run.job, _line(cluster, run, grant, ending, name), ending.reason, None)
+
+
+def note_deleted(cluster: Cluster, job: Job, tasks: TaskSet) -> None:
+    """Tasks that never started have no accounting record, but somebody may be waiting for them."""
+    spans = [(first, last, step) for first, last, step in job.tasks.id_ranges(tasks)]
+    _note(cluster, job, "", "", Outcome("deleted", spans))
+
+
+def _note(cluster: Cluster, job: Job, line: str, reason: str, outcome: Outcome | None) -> None:
+    name, owner = job.spec.name, job.owner.user
+    cluster.effects.history.append(
+        HistoryEntry(job.id, name, owner, cluster.now, line, reason, outcome)
+    )
+
+
+def _line(cluster: Cluster, run: Run, where: Grant, ending: Ending, pe_task: str) -> str:
+    job, usage = run.job, ending.usage
+    record = Record(
+        qname=where.queue,
+        hostname=where.host,
+        group=job.owner.group,
+        owner=job.owner.user,
+        jobname=job.spec.name,
+        jobnumber=job.id,
+        account=job.spec.account,
+        priority=cluster.layout.granted(where).settings.nice,
+        qsub_time=int(job.submitted_at),
+        start_time=int(ending.started_at),
+        end_time=int(ending.ended_at),
+        failed=int(ending.failed),
+        exit_status=ending.exit_status,
+        ru_wallclock=max(0, int(ending.ended_at) - int(ending.started_at)),
+        ru_utime=float(usage.utime),
+        ru_stime=float(usage.stime),
+        ru_maxrss=float(usage.maxrss),
+        ru_minflt=usage.minflt,
+        ru_majflt=usage.majflt,
+        ru_inblock=float(usage.inblock),
+        ru_oublock=usage.oublock,
+        ru_nvcsw=usage.nvcsw,
+        ru_nivcsw=usage.nivcsw,
+        project=run.record.demand.project or "NONE",
+        department=department_of(cluster.site, job.owner),
+        granted_pe=run.record.pe or "NONE",
+        slots=run.slots,
+        taskid=run.key.task if job.spec.array else 0,
+        cpu=float(usage.cpu),
+        mem=usage.mem / GIB,
+        io=usage.io / GIB,
+        category=_category(run.record.demand) or "NONE",
+        pe_taskid=pe_task,
+        maxvmem=float(usage.maxvmem),
+    )
+    return to_line(record)
+
+
+def _category(demand: Demand) -> str:
+    soft = ",".join(f"{name}={value}" for name, value in sorted(demand.soft_resources))
+    options = {
+        "-q": ",".join(demand.hard_queues),
+        "-masterq": ",".join(demand.master_queues),
+        "-l": ",".join(f"{name}={value}" for name, value in sorted(demand.hard_resources)),
+        "-soft -q": ",".join(demand.soft_queues),
+        "-soft -l": soft,
+        "-pe": demand.pe and f"{demand.pe} {describe_slot_ranges(demand.slot_ranges)}",
+        "-I": "y" if demand.immediate else "",
+        "-P": demand.project,
+    }
+    return " ".join(f"{option} {value}" for option, value in options.items() if value)

@@ -1,0 +1,101 @@
+"""Puts a configuration into effect."""
+
+from gridlite.errors import Refusal
+from gridlite.model.config.resolve import resolve
+from gridlite.model.config.store import Objects
+from gridlite.model.site import Site
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.hosts import Instance, QueueState
+from gridlite_master.state.layout import Layout
+from gridlite_master.transitions.dispatch import charge
+from gridlite_master.transitions.hosts import read_load, send_settings
+from gridlite_master.transitions.queues import control_run, read_calendar, refresh_host
+from gridlite_master.transitions.readiness import refresh_job
+
+
+def change_configuration(cluster: Cluster, objects: Objects) -> None:
+    """Raises Refusal, with nothing changed, if jobs need what it would take away."""
+    site, before, old_site = resolve(objects), cluster.objects, cluster.site
+    _check_jobs(cluster, site)
+    save_objects(cluster, before, objects)
+    install(cluster, objects, site)
+    for name in cluster.queue_states.keys() - cluster.layout.instances.keys():
+        del cluster.queue_states[name]
+        cluster.save("queue", name)
+    for name in list(cluster.members):
+        if not _has_role(site, name):
+            del cluster.members[name]
+            cluster.save("member", name)
+    for host in cluster.hosts.values():
+        if site.settings_of(host.name) != old_site.settings_of(host.name):
+            send_settings(cluster, host)
+    for run in cluster.runs.values():
+        control_run(cluster, run)
+    if site.settings.max_aj_instances != old_site.settings.max_aj_instances:
+        for job in {run.job for run in cluster.runs.values()}:
+            refresh_job(cluster, job)
+
+
+def save_objects(cluster: Cluster, before: Objects, after: Objects) -> None:
+    """An edit shares what it has not changed, so identity tells what to write."""
+    for kind in before.keys() | after.keys():
+        old, new = before.get(kind, {}), after.get(kind, {})
+        if old is not new:
+            for name in old.keys() | new.keys():
+                if old.get(name) is not new.get(name):
+                    cluster.save("object", f"{kind}/{name}")
+
+
+def install(cluster: Cluster, objects: Objects, site: Site) -> None:
+    """Derives anew all that depends on the configuration, the ledger included."""
+    instances = []
+    for queue, by_host in site.queues.items():
+        for host, settings in by_host.items():
+            name = f"{queue}@{host}"
+            if name not in cluster.queue_states:
+                disabled = settings.initial_state == "disabled"
+                cluster.queue_states[name] = QueueState(disabled=disabled)
+                cluster.save("queue", name)
+            state, slots = cluster.queue_states[name], ("queue", name, "slots")
+            instances.append(Instance(queue, cluster.host(host), name, settings, state, slots))
+    cluster.objects, cluster.layout = objects, Layout(site, instances)
+    for instance in cluster.layout.with_calendars:
+        read_calendar(cluster, instance)
+    cluster.ledger = {}
+    for run in cluster.runs.values():
+        charge(cluster, run)
+    for each in cluster.hosts.values():
+        read_load(cluster, each)
+    for each in cluster.hosts.values():
+        refresh_host(cluster, each)
+    cluster.note_opening()
+
+
+def _has_role(site: Site, host: str) -> bool:
+    return host in site.exec_hosts or host in site.submit_hosts or host in site.admin_hosts
+
+
+def _check_jobs(cluster: Cluster, site: Site) -> None:
+    for run in cluster.runs.values():
+        for queue, host, _ in run.record.grants:
+            if host not in site.queues.get(queue, ()):
+                raise Refusal(
+                    f'denied: there are still jobs in the queue "{queue}@{host}"',
+                    f"job {run.job.id} runs there: disable the queue with `qmod -d`, and let its "
+                    "jobs end or delete them",
+                )
+    old = cluster.site
+    pes, projects = old.pes.keys() - site.pes.keys(), old.projects.keys() - site.projects.keys()
+    complexes = old.complexes.keys() - site.complexes.keys()
+    for job in cluster.jobs.values() if pes or projects or complexes else ():
+        spec = job.spec
+        for noun, removed, used in (
+            ("pe", pes, {spec.pe, *(run.record.pe for run in job.runs.values())}),
+            ("project", projects, {spec.project}),
+            ("complex", complexes, {name for name, _ in spec.hard_resources + spec.soft_resources}),
+        ):
+            for name in removed & used:
+                raise Refusal(
+                    f'denied: {noun} "{name}" is still referenced in job {job.id}',
+                    "let the job end, or delete it",
+                )

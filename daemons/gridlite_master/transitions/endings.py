@@ -1,0 +1,145 @@
+"""The one way out for a run, whether it exited, was deleted, passed a limit or lost its host."""
+
+import dataclasses
+import signal
+
+from gridlite.gdi.host_messages import Acknowledge
+from gridlite.model.runs import Ending, Failure, Progress, Report, Usage
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.hosts import Host
+from gridlite_master.state.jobs import Run
+from gridlite_master.transitions.accounting import account, account_task
+from gridlite_master.transitions.dispatch import release
+from gridlite_master.transitions.mail import mail_about
+from gridlite_master.transitions.queues import control_run
+from gridlite_master.transitions.readiness import tasks_changed, wake_at
+
+# A task that keeps asking to be run again is made to wait, a little longer each time.
+FREE_ATTEMPTS = 3
+LONGEST_REST_SECONDS = 30
+
+
+def on_report(cluster: Cluster, host: Host, report: Report) -> None:
+    """Hosts send a report until it is acknowledged, so one that is repeated changes nothing."""
+    run = host.runs.get(report.key)
+    if run and not (share := run.record.shares[host.name]).ended and report.number > share.reports:
+        share.reports = report.number
+        cluster.save("run", run.key)
+        for name, ending in report.tasks.items():
+            account_task(cluster, run, host.name, name, ending)
+        if report.alarm:
+            raise_alarm(cluster, run, report.alarm, Failure.LIMIT)
+        if report.ending:
+            end_share(cluster, run, host.name, report.ending)
+    last = report.ending is not None
+    cluster.tell(host, "acknowledge", Acknowledge(key=report.key, number=report.number, last=last))
+
+
+def on_progress(host: Host, progress: Progress) -> None:
+    if run := host.runs.get(progress.key):
+        run.progress[host.name] = progress
+
+
+def raise_alarm(cluster: Cluster, run: Run, why: str, code: int) -> None:
+    """Ends the whole run because of what happened on one host."""
+    if not run.record.alarm:
+        run.record.alarm, run.record.alarm_code = why, code
+        cluster.save("run", run.key)
+        control_run(cluster, run)
+
+
+def end_share(cluster: Cluster, run: Run, host: str, ending: Ending) -> None:
+    record = run.record
+    record.shares[host].ended = True
+    cluster.save("run", run.key)
+    if host == run.lead.host:
+        record.ending = ending
+    else:
+        record.usage_elsewhere = record.usage_elsewhere or Usage()
+        record.usage_elsewhere.add(ending.usage)
+        if not run.is_stopping:
+            why = ending.reason or f"its shepherd on host {host} ended"
+            raise_alarm(cluster, run, why, ending.failed or Failure.LOST)
+    if all(share.ended for share in record.shares.values()):
+        _finish(cluster, run)
+    else:
+        control_run(cluster, run)
+
+
+def lose_share(cluster: Cluster, run: Run, host: str, why: str) -> None:
+    """For a host that will never report how its share ended."""
+    ending = Ending(
+        started_at=run.record.started_at,
+        ended_at=cluster.now,
+        exit_status=128 + signal.SIGKILL,
+        signal=signal.SIGKILL,
+        failed=Failure.LOST,
+        reason=why,
+        fate="lost",
+    )
+    end_share(cluster, run, host, ending)
+
+
+def may_rerun(cluster: Cluster, run: Run) -> bool:
+    spec = run.job.spec
+    by_default = cluster.layout.granted(run.lead).settings.rerun
+    return not spec.transport and (by_default if spec.rerun is None else spec.rerun)
+
+
+def _finish(cluster: Cluster, run: Run) -> None:
+    job, task = run.job, run.key.task
+    ending = _verdict(cluster, run)
+    if ending.fate == "queue_error":
+        instance = cluster.layout.granted(run.lead)
+        cause = f"as result of job {job.id}'s failure at host {run.lead.host}"
+        instance.state.error = f"queue {instance.queue} marked QERROR {cause}\n{ending.reason}"
+        cluster.save("queue", instance.name)
+    del cluster.runs[run.key], job.runs[task]
+    for host in run.record.shares:
+        del cluster.hosts[host].runs[run.key]
+    release(cluster, run)
+
+    # Nobody would be there for an interactive job's second attempt.
+    if ending.fate == "done" or run.record.deleted or job.spec.transport:
+        account(cluster, run, ending, "deleted" if run.record.deleted else "ended")
+        if ending.failed:
+            mail_about(cluster, run, "a", "Aborted", ending)
+        if not ending.failed or "a" not in job.spec.mail_events:
+            mail_about(cluster, run, "e", "Complete", ending)
+    else:
+        _queue_again(cluster, run, ending)
+    tasks_changed(cluster, job)
+
+
+def _verdict(cluster: Cluster, run: Run) -> Ending:
+    record = run.record
+    assert record.ending
+    ending = dataclasses.replace(record.ending)
+    if record.usage_elsewhere:
+        ending.usage.add(record.usage_elsewhere)
+    if record.alarm and ending.fate not in ("job_error", "queue_error"):
+        ending.failed, ending.reason = record.alarm_code, record.alarm
+        ending.fate = "done" if record.alarm_code == Failure.LIMIT else "lost"
+        if not ending.exit_status:  # the script saw its task die, and carried on
+            ending.exit_status, ending.signal = 128 + signal.SIGKILL, signal.SIGKILL
+    if record.rescheduled and not record.deleted and ending.failed:
+        ending.failed, ending.fate = Failure.RESCHEDULED, "requeue"
+    if ending.fate == "lost":
+        ending.fate = "requeue" if may_rerun(cluster, run) else "done"
+    return ending
+
+
+def _queue_again(cluster: Cluster, run: Run, ending: Ending) -> None:
+    job, (_, task, attempt) = run.job, run.key
+    job.pending |= job.only(task)
+    job.attempts = {**job.attempts, task: attempt}
+    if ending.fate == "job_error":
+        job.errors = {**job.errors, task: ending.reason}
+        account(cluster, run, ending, "error")
+        mail_about(cluster, run, "a", "Set in error state", ending)
+        return
+    account(cluster, run, ending, "")
+    mail_about(cluster, run, "a", "Rescheduled", ending)
+    if attempt > FREE_ATTEMPTS:
+        job.resting_until = cluster.now + min(attempt - FREE_ATTEMPTS, LONGEST_REST_SECONDS)
+        wake_at(cluster, job, job.resting_until)

@@ -1,0 +1,149 @@
+"""Which tasks are ready to start, and a job's coming and going."""
+
+import dataclasses
+import heapq
+
+from gridlite.model.jobs import JobSpec
+from gridlite.model.tasks import NO_TASKS, TaskSet
+from gridlite_master.state.cluster import Cluster, FinishedJob
+from gridlite_master.state.jobs import NOBODY, Demand, Job, WaitingLine
+
+
+def add_job(cluster: Cluster, job: Job) -> None:
+    job.spec = _with_shared_blobs(cluster, job.spec)
+    job.owner = cluster.shared_owner(job.owner)
+    cluster.jobs[job.id] = job
+    cluster.jobs_per_user[job.owner.user] += 1
+
+
+def replace_spec(cluster: Cluster, job: Job, spec: JobSpec) -> None:
+    old, job.spec = job.spec, _with_shared_blobs(cluster, spec)
+    _drop_blobs(cluster, old)
+    _leave_line(cluster, job)
+    cluster.save("job", job.id)
+
+
+def set_predecessors(cluster: Cluster, job: Job, whole: set[int], by_task: set[int]) -> None:
+    for id in {*job.predecessors, *job.array_predecessors}:
+        cluster.successors.get(id, set()).discard(job.id)
+    job.predecessors, job.array_predecessors = whole or NOBODY, by_task or NOBODY
+    for id in whole | by_task:
+        cluster.successors.setdefault(id, set()).add(job.id)
+
+
+def held_by_arrays(cluster: Cluster, job: Job) -> TaskSet:
+    held = NO_TASKS
+    for id in job.array_predecessors:
+        earlier = cluster.jobs[id]
+        held |= job.tasks.overlapping(earlier.tasks, earlier.unfinished())
+    return held
+
+
+def task_limit(cluster: Cluster, job: Job) -> int:
+    """How many of its tasks may run at once; 0 for any number."""
+    limits = job.spec.task_concurrency, cluster.site.settings.max_aj_instances
+    return min(filter(None, limits), default=0)
+
+
+def refresh_job(cluster: Cluster, job: Job) -> None:
+    """Call after any change that may bear on whether its tasks can start."""
+    job.ready = _ready_tasks(cluster, job)
+    if not job.ready:
+        _leave_line(cluster, job)
+    elif job.line is None:
+        demand = Demand.of(job.owner, job.spec)
+        job.line = cluster.lines.get(demand) or cluster.lines.setdefault(
+            demand, WaitingLine(demand)
+        )
+        job.place_in_line = (-job.spec.priority, job.id)
+        job.line.size += 1
+        heapq.heappush(job.line.places, job.place_in_line)
+        cluster.wants_scheduling = True
+
+
+def tasks_changed(cluster: Cluster, job: Job) -> None:
+    """Call after tasks have ended or been deleted. A job with none left is over."""
+    cluster.save("progress", job.id)
+    cluster.effects.news.add(job.id)
+    over = not job.pending and not job.runs
+    if over:
+        _remove_job(cluster, job)
+    else:
+        refresh_job(cluster, job)
+    for id in cluster.successors.pop(job.id, ()) if over else cluster.successors.get(job.id, ()):
+        successor = cluster.jobs[id]
+        if over:
+            for waited_for in successor.predecessors, successor.array_predecessors:
+                if isinstance(waited_for, set):
+                    waited_for.discard(job.id)
+        if over or job.id in successor.array_predecessors:
+            refresh_job(cluster, successor)
+
+
+def first_in_line(cluster: Cluster, line: WaitingLine) -> Job:
+    while not _stands_there(cluster, line.places[0]):
+        heapq.heappop(line.places)
+    return cluster.jobs[line.places[0][1]]
+
+
+def wake_at(cluster: Cluster, job: Job, time: float) -> None:
+    if time > cluster.now:
+        heapq.heappush(cluster.alarm_clock, (time, job.id))
+
+
+def _ready_tasks(cluster: Cluster, job: Job) -> TaskSet:
+    if job.predecessors or max(job.spec.start_after, job.resting_until) > cluster.now:
+        return NO_TASKS
+    if job.runs and 0 < task_limit(cluster, job) <= len(job.runs):
+        return NO_TASKS
+    ready = job.pending
+    for held in job.holds.values():
+        ready -= held
+    if job.errors:
+        ready -= job.set_of(job.errors)
+    return ready - held_by_arrays(cluster, job)
+
+
+def _stands_there(cluster: Cluster, place: tuple[int, int]) -> bool:
+    job = cluster.jobs.get(place[1])
+    return job is not None and job.place_in_line is place
+
+
+def _leave_line(cluster: Cluster, job: Job) -> None:
+    if (line := job.line) is None:
+        return
+    job.line = job.place_in_line = None
+    line.size -= 1
+    if not line.size:
+        del cluster.lines[line.demand]
+    elif len(line.places) > 2 * line.size + 16:
+        line.places = sorted(place for place in line.places if _stands_there(cluster, place))
+
+
+def _remove_job(cluster: Cluster, job: Job) -> None:
+    spec = job.spec
+    _leave_line(cluster, job)
+    set_predecessors(cluster, job, set(), set())
+    del cluster.jobs[job.id]
+    cluster.jobs_per_user[job.owner.user] -= 1
+    _drop_blobs(cluster, spec)
+    cluster.save("job", job.id)
+    slots = spec.slot_ranges[0][0] if spec.pe else 1
+    tasks = str(spec.array or "")
+    cluster.finished.append(
+        FinishedJob(job.id, spec.name, job.owner.user, job.submitted_at, slots, tasks)
+    )
+    while len(cluster.finished) > cluster.site.settings.finished_jobs:
+        cluster.finished.popleft()
+
+
+def _with_shared_blobs(cluster: Cluster, spec: JobSpec) -> JobSpec:
+    script, environment = cluster.keep_blob(spec.script), cluster.keep_blob(spec.environment)
+    if script is spec.script and environment is spec.environment:
+        return spec
+    return dataclasses.replace(spec, script=script, environment=environment)
+
+
+def _drop_blobs(cluster: Cluster, spec: JobSpec) -> None:
+    cluster.drop_blob(spec.script)
+    cluster.drop_blob(spec.environment)

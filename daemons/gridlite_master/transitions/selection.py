@@ -1,0 +1,67 @@
+"""Finds the jobs and tasks that a command names."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gridlite.errors import Refusal
+from gridlite.gdi.requests import Selection
+from gridlite.model import patterns
+from gridlite.model.jobs import Caller
+from gridlite.model.tasks import TaskRange, TaskSet
+from gridlite.text import is_number
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.jobs import Job
+
+# Tasks chosen with a step that is not the array's own are kept one by one.
+MAX_SCATTERED_TASKS = 200_000
+# The status of an Answer that is our own hint, not one of Grid Engine's lines.
+ADVICE = -1
+
+
+class Answer(NamedTuple):
+    """A line for the user, and the exit status that it calls for."""
+
+    text: str
+    status: int = 0
+
+
+class Chosen(NamedTuple):
+    job: Job
+    # None if the whole job is meant.
+    named: TaskRange | None
+
+    def tasks(self) -> TaskSet:
+        tasks, named = self.job.tasks, self.named
+        if named is None:
+            return tasks.everything()
+        if named.step < 1:
+            raise Refusal("Negative or zero step in range is not allowed")
+        span = tasks.select(named._replace(step=1))
+        if tasks.step % named.step and span.size() > MAX_SCATTERED_TASKS:
+            raise Refusal(f"a range with a step may span {MAX_SCATTERED_TASKS} tasks at most")
+        return tasks.select(named)
+
+
+def choose(cluster: Cluster, caller: Caller, selection: Selection) -> Iterator[Chosen | Answer]:
+    """Others may change the cluster between two items, so each job is looked up when it is due."""
+    users = selection.users or (caller.user,)
+    for name, tasks in selection.jobs or (("*", None),):
+        if is_number(name):
+            ids = [int(name)] if int(name) in cluster.jobs else []
+            missing = f'denied: job "{name}" does not exist'
+        else:
+            everything = name in ("*", "all")
+            owners = {u for u in cluster.jobs_per_user if any(patterns.glob(p, u) for p in users)}
+            ids = [
+                job.id
+                for job in cluster.jobs.values()
+                if job.owner.user in owners and (everything or patterns.glob(name, job.spec.name))
+            ]
+            missing = f"The job {name} of user(s) {','.join(users)} does not exist"
+            if not selection.jobs:
+                missing = f"There is no job registered for the following users: {','.join(users)}"
+        if not ids:
+            yield Answer(missing, 1)
+        for id in ids:
+            if job := cluster.jobs.get(id):
+                yield Chosen(job, tasks)

@@ -1,0 +1,190 @@
+"""Takes new jobs in."""
+
+from dataclasses import dataclass
+
+from gridlite.errors import Refusal
+from gridlite.gdi.requests import Submit
+from gridlite.model import patterns
+from gridlite.model.config.table import KINDS
+from gridlite.model.jobs import Caller, JobSpec
+from gridlite.model.tasks import SINGLE_TASK
+from gridlite.text import is_number
+from gridlite_master.scheduler.room import Outlook
+from gridlite_master.scheduler.verify import could_run, reasons
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.jobs import NOTHING, Demand, Job
+from gridlite_master.state.rights import admits_user
+from gridlite_master.transitions.admission import admit, check_privileges, warnings_about
+from gridlite_master.transitions.configure import change_configuration
+from gridlite_master.transitions.dispatch import start_at_once
+from gridlite_master.transitions.readiness import (
+    add_job,
+    refresh_job,
+    set_predecessors,
+    tasks_changed,
+    wake_at,
+)
+
+# With no max_jobs, so that a runaway script meets a refusal before the master runs out of memory.
+MAX_JOBS = 2_000_000
+TRY_AGAIN_STATUS = 25
+_REASONS_IN_A_HINT = 5
+
+
+@dataclass(slots=True, kw_only=True)
+class Submitted:
+    # 0 if the request only asked for a verdict.
+    job: int = 0
+    # Grid Engine's words, for stdout.
+    verdict: str = ""
+    advice: str = ""
+    # An immediate job that found no room, and is gone.
+    turned_away: bool = False
+
+
+def submit(cluster: Cluster, caller: Caller, request: Submit) -> Submitted:
+    _check_user(cluster, caller)
+    spec = admit(cluster, caller, request.spec)
+    check_privileges(cluster.site, caller, spec)
+    reply = verify(cluster, Demand.of(caller, spec), request.verify, request.strict, "")
+    reply.advice = "\n".join(filter(None, [*warnings_about(spec), reply.advice]))
+    if request.verify in ("v", "p"):
+        return reply
+    job = enqueue(cluster, caller, spec, "u" if request.hold else "")
+    reply.job = job.id
+    if spec.immediate and not start_at_once(cluster, job):
+        reply.turned_away = True
+        why = reasons(cluster, Demand.of(caller, spec), Outlook.NOW)
+        if job.ready != job.pending:
+            why = ["the job is held, or waits for a time or for other jobs"]
+        reply.advice = "\n".join([*why[:_REASONS_IN_A_HINT], "to wait for a slot, add -now n"])
+        job.pending -= job.pending
+        tasks_changed(cluster, job)
+    return reply
+
+
+def resubmit(cluster: Cluster, caller: Caller, spec: JobSpec, holds: str) -> Job:
+    """The copy is the caller's own, whoever owns the original."""
+    _check_user(cluster, caller)
+    if spec.transport:
+        raise Refusal("an interactive job cannot be submitted again")
+    spec = admit(cluster, caller, spec)
+    check_privileges(cluster.site, caller, spec)
+    return enqueue(cluster, caller, spec, holds)
+
+
+def enqueue(cluster: Cluster, owner: Caller, spec: JobSpec, holds: str) -> Job:
+    _check_room(cluster, owner)
+    whole, by_task = find_predecessors(cluster, owner.user, spec)
+    _ensure_user_object(cluster, owner.user)
+    tasks = (spec.array or SINGLE_TASK).everything()
+    held = dict.fromkeys(holds, tasks) or NOTHING
+    job = Job(cluster.next_job_id, spec, owner, cluster.now, tasks, held, NOTHING, NOTHING)
+    cluster.next_job_id += 1
+    add_job(cluster, job)
+    set_predecessors(cluster, job, whole, by_task)
+    wake_at(cluster, job, spec.start_after)
+    refresh_job(cluster, job)
+    cluster.save("counters")
+    cluster.save("job", job.id)
+    cluster.save("progress", job.id)
+    return job
+
+
+def verify(cluster: Cluster, demand: Demand, mode: str, strict: bool, subject: str) -> Submitted:
+    """Does what -w asks. `subject` goes before each reason."""
+    if mode in ("", "n") and not strict:
+        return Submitted()
+    setting = cluster.site.settings.qmaster_params.get("STRICT_VERIFY", "")
+    strict = strict or setting.lower() in ("true", "1")
+    outlook = Outlook.NOW if mode == "p" else Outlook.IDLE if strict else Outlook.EVER
+    reply = Submitted()
+    if not could_run(cluster, demand, outlook):
+        why = reasons(cluster, demand, outlook)
+        if mode in ("v", "p"):
+            lines = [f"{subject or f'Job {cluster.next_job_id}'} {each}" for each in why]
+            raise Refusal("\n".join([*lines, "verification: no suitable queues"]))
+        if mode != "w":
+            raise Refusal("error: no suitable queues", "\n".join(why[:_REASONS_IN_A_HINT]))
+        return Submitted(
+            verdict="warning: no suitable queues", advice="\n".join(why[:_REASONS_IN_A_HINT])
+        )
+    if outlook is Outlook.EVER and not could_run(cluster, demand, Outlook.IDLE):
+        why = reasons(cluster, demand, Outlook.IDLE)[:_REASONS_IN_A_HINT]
+        reply.advice = "\n".join(["warning: no host meets the request just now:", *why])
+    if mode in ("v", "p"):
+        reply.verdict = "verification: found suitable queue(s)"
+    return reply
+
+
+def find_predecessors(cluster: Cluster, user: str, spec: JobSpec) -> tuple[set[int], set[int]]:
+    """The jobs of -hold_jid and of -hold_jid_ad. Names bind now, and to the user's own jobs."""
+    whole, by_task = (_named(cluster, user, names) for names in (spec.hold_jobs, spec.hold_arrays))
+    for id in by_task:
+        theirs, ours = cluster.jobs[id].spec.array, spec.array
+        if not (theirs and ours):
+            raise Refusal('Can only specify "-hold_jid_ad" option with an array job')
+        if theirs.first != ours.first or abs(theirs.last - ours.last) >= max(
+            theirs.step, ours.step
+        ):
+            raise Refusal(
+                "This array job must have the same range of sub-tasks as the dependent array job "
+                "specified with -hold_jid_ad",
+                f"job {id} has the tasks {theirs}",
+            )
+    return whole, by_task
+
+
+def _named(cluster: Cluster, user: str, references: tuple[str, ...]) -> set[int]:
+    found = {int(each) for each in references if is_number(each) and int(each) in cluster.jobs}
+    names = {each for each in references if not is_number(each)}
+    wildcards = [name for name in names if patterns.is_pattern(name)]
+    for job in cluster.jobs.values() if names else ():
+        if job.owner.user == user:
+            name = job.spec.name
+            if name in names or any(patterns.glob(pattern, name) for pattern in wildcards):
+                found.add(job.id)
+    return found
+
+
+def _check_user(cluster: Cluster, caller: Caller) -> None:
+    site = cluster.site
+    least = site.settings_of("global")
+    for kind, id, lowest in (
+        ("user", caller.uid, least.min_uid),
+        ("group", caller.gid, least.min_gid),
+    ):
+        if id < lowest:
+            raise Refusal(
+                f"job rejected: your {kind} id {id} is lower than minimum {kind} id {lowest} "
+                "of cluster configuration",
+                f"submit as an ordinary user, or lower min_{kind[0]}id with `qconf -mconf`",
+            )
+    if not admits_user(site, site.settings.admission, caller.user, caller.groups):
+        raise Refusal(f'job rejected: user "{caller.user}" has no access to the cluster')
+    if site.settings.enforce_user == "true" and caller.user not in site.users:
+        raise Refusal(f'job rejected: the user "{caller.user}" does not exist', "see enforce_user")
+
+
+def _check_room(cluster: Cluster, owner: Caller) -> None:
+    settings = cluster.site.settings
+    count, limit = cluster.jobs_per_user[owner.user], settings.max_u_jobs
+    if 0 < limit <= count:
+        raise Refusal(
+            f"job rejected: Only {limit} jobs are allowed per user (current job count: {count})",
+            "try again when some have ended, or submit them as one array",
+            TRY_AGAIN_STATUS,
+        )
+    count, limit = len(cluster.jobs), settings.max_jobs or MAX_JOBS
+    if count >= limit:
+        raise Refusal(
+            f"job rejected: Only {limit} jobs are allowed per cluster (current job count: {count})",
+            "try again when some have ended",
+            TRY_AGAIN_STATUS,
+        )
+
+
+def _ensure_user_object(cluster: Cluster, user: str) -> None:
+    if cluster.site.settings.enforce_user == "auto" and user not in cluster.site.users:
+        users = cluster.objects.get("user", {}) | {user: KINDS["user"].complete({})}
+        change_configuration(cluster, cluster.objects | {"user": users})

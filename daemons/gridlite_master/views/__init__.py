@@ -1,0 +1,1 @@
+"""What qstat, qhost and their kin are told. Reads the state, and changes nothing."""

@@ -1,0 +1,61 @@
+"""A daemon's bounds: how much of each thing it takes on, and how often it has had to say no."""
+
+import logging
+import resource
+import time
+
+log = logging.getLogger(__name__)
+
+# Never spent on connections, so that the spool and the log can always be opened.
+RESERVED_DESCRIPTORS = 40
+
+
+class Bound:
+    def __init__(self, name: str, limit: int) -> None:
+        self.name = name
+        self.limit = limit
+        self.used = 0
+        self.peak = 0
+        self.refusals = 0
+
+    def has_room(self, amount: int = 1) -> bool:
+        return self.used + amount <= self.limit
+
+    def add(self, amount: int = 1) -> None:
+        self.used += amount
+        self.peak = max(self.peak, self.used)
+
+    def remove(self, amount: int = 1) -> None:
+        self.used -= amount
+
+    def refuse(self) -> None:
+        """Counts a refusal or a delay. Only the first is logged, or overload would flood the log."""
+        if not self.refusals:
+            log.warning("%s reached their bound of %d: slowing down", self.name, self.limit)
+        self.refusals += 1
+
+
+class Bounds:
+    def __init__(self) -> None:
+        self.started_at = time.time()
+        self.descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._all: dict[str, Bound] = {}
+
+    def new(self, name: str, limit: int) -> Bound:
+        self._all[name] = Bound(name, limit)
+        return self._all[name]
+
+    def of_descriptors(self, name: str, share: float, most: int) -> Bound:
+        """A bound on things that hold a descriptor each, with that share of the budget."""
+        budget = self.descriptor_limit - RESERVED_DESCRIPTORS
+        return self.new(name, max(2, min(int(budget * share), most)))
+
+    def report(self) -> dict[str, object]:
+        """What `qping -info` shows."""
+        import psutil  # here, as it is not worth its start-up time to a daemon nobody pings
+
+        return {
+            "started_at": self.started_at,
+            "descriptors": (psutil.Process().num_fds(), self.descriptor_limit),
+            "bounds": [(b.name, b.used, b.limit, b.peak, b.refusals) for b in self._all.values()],
+        }

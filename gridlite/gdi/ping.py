@@ -1,0 +1,39 @@
+"""qping: one daemon asks another how it is. The asker needs a certificate of the cluster."""
+
+import socket
+import ssl
+from typing import Any
+
+from gridlite.gdi import preamble, tls
+from gridlite.gdi.bounds import Bounds
+from gridlite.gdi.frames import SMALL_FRAME, Frame
+from gridlite.gdi.link import Link
+from gridlite.gdi.requests import Ping
+from gridlite.model.runs import Address
+
+
+class _Pinged(Link):
+    def __init__(self, daemon: str, bounds: Bounds) -> None:
+        super().__init__(SMALL_FRAME)
+        self._daemon = daemon
+        self._bounds = bounds
+
+    def on_frame(self, frame: Frame) -> None:
+        self.send("ok", self._bounds.report() | {"daemon": self._daemon}, frame.id)
+        self.transport.close()
+
+
+async def answer_ping(
+    connection: socket.socket, context: ssl.SSLContext, daemon: str, bounds: Bounds
+) -> None:
+    await (await tls.accept(connection, context, lambda: _Pinged(daemon, bounds))).serve_one()
+
+
+async def ping(request: Ping, context: ssl.SSLContext, private: bool) -> Any:
+    """The hosts of a private cluster are all this machine, whatever their names."""
+    address = Address("127.0.0.1" if private else request.host, request.port)
+    link = await tls.dial(address, preamble.make(preamble.PING), context, Link(SMALL_FRAME))
+    try:
+        return await link.request("ping")
+    finally:
+        link.transport.abort()

@@ -1,0 +1,96 @@
+"""Mutual TLS between daemons. A certificate names its holder in a URI: gridlite:ROLE:NAME."""
+
+import asyncio
+import os
+import socket
+import ssl
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from gridlite.errors import Refusal, Unreachable
+from gridlite.gdi import preamble
+from gridlite.model.runs import Address
+
+CONNECT_SECONDS = 10
+
+Protocol = TypeVar("Protocol", bound=asyncio.Protocol)
+
+
+class Identity(NamedTuple):
+    role: str
+    name: str
+    serial: str
+
+
+def context(server: bool, trusted: bytes, own: bytes = b"") -> ssl.SSLContext:
+    """`own` is our certificate and key. The peer's must come from `trusted`, if that is given."""
+    made = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
+    made.minimum_version = ssl.TLSVersion.TLSv1_3
+    made.check_hostname = False  # names are ours, not DNS's: see `identity`
+    if server:
+        made.num_tickets = 0
+    if trusted:
+        made.verify_mode = ssl.CERT_REQUIRED
+        made.load_verify_locations(cadata=trusted.decode("ascii"))
+    if own:
+        # OpenSSL reads keys only from files, and a run's key should not reach a disk for that.
+        with open(os.memfd_create("key"), "wb", buffering=0) as file:
+            file.write(own)
+            made.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+    return made
+
+
+def identity(transport: asyncio.BaseTransport) -> Identity:
+    certificate = transport.get_extra_info("peercert") or {}
+    for kind, name in certificate.get("subjectAltName", ()):
+        if kind == "URI" and name.count(":") == 2:
+            _, role, holder = name.split(":")
+            return Identity(role, holder, certificate["serialNumber"].lstrip("0"))
+    raise Refusal("the peer's certificate names nobody")
+
+
+async def accept(
+    connection: socket.socket, tls: ssl.SSLContext, make: Callable[[], Protocol]
+) -> Protocol:
+    """Takes over a connection whose preamble has been read."""
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connection.send(preamble.GO_ON)
+    loop = asyncio.get_running_loop()
+    # The transport gets a descriptor of its own, so the lobby may close the socket in any case.
+    return (await loop.connect_accepted_socket(make, connection.dup(), ssl=tls))[1]
+
+
+class _Greeter(asyncio.Protocol):
+    def __init__(self) -> None:
+        self.answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+
+    def data_received(self, data: bytes) -> None:
+        if not self.answer.done():
+            self.answer.set_result(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.data_received(b"")
+
+
+async def dial(
+    address: Address, greeting: bytes, tls: ssl.SSLContext, protocol: Protocol
+) -> Protocol:
+    """Connects, sends the preamble `greeting`, and shakes hands. Raises only Unreachable."""
+    loop = asyncio.get_running_loop()
+    try:
+        async with asyncio.timeout(CONNECT_SECONDS):
+            plain, greeter = await loop.create_connection(_Greeter, *address)
+            try:
+                plain.write(greeting)
+                if await greeter.answer != preamble.GO_ON:
+                    raise ConnectionRefusedError(0, "turned away")
+                secure = await loop.start_tls(plain, protocol, tls)
+            except BaseException:
+                plain.abort()
+                raise
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", "") or str(error) or "timed out"
+        raise Unreachable(f"cannot connect to {address.host}:{address.port}: {cause}") from None
+    assert secure is not None
+    protocol.connection_made(secure)
+    return protocol
