@@ -54,8 +54,6 @@ class Session:
             pause(wait)
             delay = min(delay * 2, 2.0)
 
-    change = ask
-
     def pages(self, kind: str, body: dict[str, Any]) -> Iterator[Any]:
         """The items of a long reply, which the master gives a page at a time."""
         after = None

@@ -29,7 +29,7 @@ class Bound:
         self.used -= amount
 
     def refuse(self) -> None:
-        """Counts a refusal or a delay. Only the first is logged, or overload would flood the log."""
+        """Counts a refusal or a delay. Only the first is logged, as overload is endless."""
         if not self.refusals:
             log.warning("%s reached their bound of %d: slowing down", self.name, self.limit)
         self.refusals += 1

@@ -38,7 +38,7 @@ class Master:
         """`confirm_as` stands in for the master's wording of a change that was made."""
         request = {"verb": verb, "kind": kind, **fields}
         _check_encoding(request)
-        for sort, text in self.session.change("edit_config", request):
+        for sort, text in self.session.ask("edit_config", request):
             if sort == "advice":
                 advise(text)
             elif sort == "note" or (sort == "done" and _confirms_on_stdout(verb, kind)):

@@ -80,7 +80,7 @@ def _clean_queues(call: Call, patterns: tuple[str, ...]) -> Iterator[Answer]:
         for instance in instances:
             for run in instance.runs():
                 force_out(call.cluster, run, call.caller.user)
-            yield Answer(f'{call.caller} cleaned queue "{instance.name}"')
+            yield Answer(f'{call.caller} purged queue "{instance.name}"')
 
 
 def _stop_execds(call: Call, request: DaemonControl) -> Iterator[Answer]:
@@ -93,7 +93,7 @@ def _stop_execds(call: Call, request: DaemonControl) -> Iterator[Answer]:
         for run in host.runs.values() if request.verb == "stop_execd_and_jobs" else ():
             stop_run(cluster, run)
         cluster.tell(host, "shutdown", Shutdown())
-        yield Answer(f'sent kill notification to execd host "{host.name}"')
+        yield Answer(f"sent shutdown notification to  execd host {host.name}")
 
 
 async def new_token(call: Call, request: NewToken) -> str:

@@ -32,7 +32,7 @@ async def wait(call: Call, request: Wait) -> object:
 
 
 async def await_start(call: Call, request: Wait) -> object:
-    """Where an interactive job runs, and the credential to reach it; "over"; or None, for not yet."""
+    """Where an interactive job runs and its credential; "over"; or None, for not yet."""
     cluster = call.cluster
     job = cluster.jobs.get(request.job)
     if job and not (job.owner.user == call.caller.user and job.spec.transport):

@@ -1,4 +1,4 @@
-"""Chooses the slots for a job: one for a serial job, and by its allocation rule for a parallel one."""
+"""Chooses a job's slots: one if it is serial, and by the allocation rule if it is parallel."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

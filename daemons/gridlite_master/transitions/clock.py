@@ -30,7 +30,7 @@ def on_tick(cluster: Cluster) -> None:
 
 
 def _throttle(cluster: Cluster, instance: Instance) -> None:
-    """Over a suspend threshold the newest jobs are suspended, a few at a time; under it, resumed."""
+    """Suspends the newest jobs, a few at a time, while over a threshold; then resumes them."""
     settings, over = instance.settings, bool(instance.suspend_alarms)
     if instance.throttled_at and cluster.uptime - instance.throttled_at < settings.suspend_interval:
         return

@@ -78,6 +78,7 @@ def _letters(cluster: Cluster, instance: Instance, neighbours: list[Instance]) -
         ("E", state.error),
         ("S", any(_subordinates(cluster, other, instance) for other in neighbours)),
         ("s", state.suspended),
+        ("c", instance.settings.ambiguous),
     )
     return "".join([letter for letter, holds in conditions if holds])
 

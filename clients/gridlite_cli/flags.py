@@ -1,0 +1,79 @@
+"""One table of flags for each command: parsing, -help and the documentation all come from it.
+
+argparse is not used: it is slow to import, and cannot read Grid Engine's flags.
+"""
+
+from __future__ import annotations
+
+import gridlite
+from gridlite.errors import Refusal
+from gridlite_cli.output import out
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+
+class Flag:
+    __slots__ = ("help", "name", "support", "value")
+
+    def __init__(self, name: str, value: str, help: str, support: str = "supported") -> None:
+        """`value` has a word for each value that follows, in brackets if it may be left out.
+
+        `support` is "supported", "kept" (accepted with a warning, but not acted on) or "refused".
+        """
+        self.name = name
+        self.value = value
+        self.help = help
+        self.support = support
+
+
+class UsageError(Refusal):
+    """An unknown, refused or incomplete flag."""
+
+
+def table(*flags: Flag) -> dict[str, Flag]:
+    return {flag.name: flag for flag in flags}
+
+
+def scan(
+    command: str, flags: dict[str, Flag], words: list[str], status: int = 1
+) -> Iterator[tuple[str, list[str]]]:
+    """Each flag with its values, and ("", [word]) for each word that is no flag."""
+    position = 0
+    while position < len(words):
+        word = words[position]
+        position += 1
+        if not word.startswith("-") or word == "-":
+            yield "", [word]
+            continue
+        if (flag := flags.get(word)) is None:
+            hint = f"`{command} -help` lists the options"
+            raise UsageError(f'{command}: invalid option argument "{word}"', hint, status)
+        if flag.support == "refused":
+            raise UsageError(f"{command}: option {word} is not supported", flag.help, status)
+        values = []
+        for placeholder in flag.value.split():
+            optional = placeholder.startswith("[")
+            if position < len(words) and not (optional and words[position].startswith("-")):
+                values.append(words[position])
+                position += 1
+            elif not optional:
+                hint = f"write {word} {flag.value}"
+                raise UsageError(f"{command}: {word} option must have argument", hint, status)
+        yield word, values
+
+
+def wants_help(words: list[str]) -> bool:
+    return "-help" in words or "--help" in words
+
+
+def print_help(usage: str, flags: dict[str, Flag]) -> int:
+    # Tools read the first line to learn which Grid Engine they have.
+    out(f"SGE 8.1.9 (gridlite {gridlite.__version__})\nusage: {usage}")
+    for flag in flags.values():
+        if flag.support != "refused":
+            synopsis = f"[{flag.name} {flag.value}".rstrip() + "]"
+            note = " (not acted on)" if flag.support == "kept" else ""
+            out(f"   {synopsis:<40} {flag.help}{note}")
+    return 0
