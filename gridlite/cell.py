@@ -32,6 +32,11 @@ def has_cell(root: str) -> bool:
     return os.path.exists(f"{root}/{cell_name()}/common/bootstrap")
 
 
+def job_door(job: int, task: int) -> str:
+    """The socket of a parallel job's shepherd, in `Cell.sockets_dir`."""
+    return f"job.{job}.{task}"
+
+
 def port_from(variable: str, default: int) -> int:
     text = os.environ.get(variable) or str(default)
     if not (text.isascii() and text.isdigit() and len(text) < 6 and 0 < int(text) < 65536):

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from gridlite.cell import Cell
 from gridlite.errors import Refusal
@@ -20,7 +21,8 @@ LOG_BYTES = 16 << 20
 LOG_FILES = 4
 READY = "ready"
 # As the daemon was given them, before it raised its own.
-INHERITED_DESCRIPTOR_LIMITS = resource.getrlimit(resource.RLIMIT_NOFILE)
+_INHERITED_LIMITS = resource.getrlimit(resource.RLIMIT_NOFILE)
+_claims: list[int] = []
 
 PROGRAMS = {
     "master": "gridlite_master.main",
@@ -55,7 +57,11 @@ def running_pid(cell: Cell, daemon: str) -> int | None:
 
 
 def spawn(
-    cell: Cell, daemon: str, *arguments: str, variables: Mapping[str, str] | None = None
+    cell: Cell,
+    daemon: str,
+    *arguments: str,
+    variables: Mapping[str, str] | None = None,
+    watched: bool = True,
 ) -> "subprocess.Popen[bytes]":
     """Starts a daemon in the background. It writes READY, or why it failed, and closes stdout."""
     launcher = f"{folder_of(cell, daemon)}/gridlite-{daemon}"
@@ -67,9 +73,10 @@ def spawn(
         env=environment | cell.variables() | dict(variables or {}),
         cwd="/",
         stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
+        stdout=subprocess.PIPE if watched else subprocess.DEVNULL,
         stderr=subprocess.STDOUT,
         start_new_session=True,
+        preexec_fn=partial(resource.setrlimit, resource.RLIMIT_NOFILE, _INHERITED_LIMITS),
     )
 
 
@@ -111,12 +118,18 @@ def _claim(cell: Cell, daemon: str) -> None:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         raise Refusal(f"gridlite-{daemon} is already running on {cell.host}") from None
+    _claims.append(descriptor)
     os.ftruncate(descriptor, 0)
     os.write(descriptor, b"%d\n" % os.getpid())
 
 
+def give_up_claim() -> None:
+    """Lets another daemon of this kind start, while this process finishes what it has."""
+    os.close(_claims.pop())
+
+
 def use_all_descriptors() -> None:
-    hard = INHERITED_DESCRIPTOR_LIMITS[1]
+    hard = _INHERITED_LIMITS[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 

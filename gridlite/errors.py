@@ -1,5 +1,8 @@
 """The one exception that reaches users. Imports nothing, as every command loads it."""
 
+# The status with which a shepherd refuses a task whose qrsh has a wrong rsh_command cached.
+STALE_RSH_COMMAND = 78
+
 
 class Refusal(Exception):
     """Something that cannot be done.

@@ -47,6 +47,7 @@ def scan(
         if not word.startswith("-") or word == "-":
             yield "", [word]
             continue
+        word = "-help" if word == "--help" else word
         if (flag := flags.get(word)) is None:
             hint = f"`{command} -help` lists the options"
             raise UsageError(f'{command}: invalid option argument "{word}"', hint, status)

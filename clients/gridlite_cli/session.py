@@ -54,6 +54,15 @@ class Session:
             pause(wait)
             delay = min(delay * 2, 2.0)
 
+    def ask_once(self, kind: str, body: object, seconds: float) -> Any:
+        """For an answer that the caller can do without. Raises TimeoutError too."""
+        channel = self._connected()
+        channel.socket.settimeout(seconds)
+        try:
+            return channel.request(kind, body)
+        finally:
+            self.close()
+
     def pages(self, kind: str, body: dict[str, Any]) -> Iterator[Any]:
         """The items of a long reply, which the master gives a page at a time."""
         after = None

@@ -45,12 +45,13 @@ def pause(seconds: float) -> None:
 class Channel:
     """Frames over a connected socket."""
 
-    def __init__(self, connection: _socket.socket) -> None:
+    def __init__(self, connection: _socket.socket, send_flags: int = _socket.MSG_NOSIGNAL) -> None:
         self.socket = connection
+        self._send_flags = send_flags
         self.decoder = Decoder()
 
     def send(self, kind: str, body: object = None, id: int = 0) -> None:
-        self.socket.sendall(self.seal(encode(kind, body, id)), _socket.MSG_NOSIGNAL)
+        self.socket.sendall(self.seal(encode(kind, body, id)), self._send_flags)
 
     def seal(self, data: bytes) -> bytes:
         """What goes on the wire for these bytes."""

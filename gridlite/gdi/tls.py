@@ -57,7 +57,9 @@ async def accept(
     connection.send(preamble.GO_ON)
     loop = asyncio.get_running_loop()
     # The transport gets a descriptor of its own, so the lobby may close the socket in any case.
-    return (await loop.connect_accepted_socket(make, connection.dup(), ssl=tls))[1]
+    protocol = make()
+    await loop.connect_accepted_socket(lambda: protocol, connection.dup(), ssl=tls)
+    return protocol
 
 
 class _Greeter(asyncio.Protocol):

@@ -52,6 +52,10 @@ class Methods:
     transports: dict[str, str] = field(default_factory=dict)
     execd_params: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def rsh_command(self) -> str:
+        return self.transports.get("rsh_command", "builtin")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Parallelism:

@@ -133,6 +133,9 @@ class ClusterSettings:
     # Keys are in upper case.
     qmaster_params: Mapping[str, str]
 
+    def is_on(self, parameter: str) -> bool:
+        return self.qmaster_params.get(parameter, "").lower() in ("true", "1")
+
 
 @dataclass(frozen=True, slots=True)
 class SchedulerSettings:

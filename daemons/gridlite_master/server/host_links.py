@@ -140,5 +140,5 @@ class _HostLink(Link):
         address = getattr(address, "ipv4_mapped", None) or address
         cell = self._master.cell
         if address.is_loopback and not cell.private:
-            return cell.settings.get("master_address", cell.master_host)
+            return cell.master_host
         return str(address)

@@ -94,6 +94,8 @@ def _finish(cluster: Cluster, run: Run) -> None:
         cause = f"as result of job {job.id}'s failure at host {run.lead.host}"
         instance.state.error = f"queue {instance.queue} marked QERROR {cause}\n{ending.reason}"
         cluster.save("queue", instance.name)
+        if ending.failed in (Failure.PE_STOP, Failure.EPILOG):  # the job itself has run
+            ending.fate = "done"
     del cluster.runs[run.key], job.runs[task]
     for host in run.record.shares:
         del cluster.hosts[host].runs[run.key]
@@ -124,6 +126,9 @@ def _verdict(cluster: Cluster, run: Run) -> Ending:
             ending.exit_status, ending.signal = 128 + signal.SIGKILL, signal.SIGKILL
     if record.rescheduled and not record.deleted and ending.failed:
         ending.failed, ending.fate = Failure.RESCHEDULED, "requeue"
+    forbidden = {99: "FORBID_RESCHEDULE", 100: "FORBID_APPERROR"}.get(ending.exit_status, "")
+    if ending.failed != Failure.LIMIT and cluster.site.settings.is_on(forbidden):
+        ending.failed, ending.reason, ending.fate = Failure.NONE, "", "done"
     if ending.fate == "lost":
         ending.fate = "requeue" if may_rerun(cluster, run) else "done"
     return ending

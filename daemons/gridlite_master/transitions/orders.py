@@ -9,7 +9,7 @@ from gridlite_master.state.hosts import Instance
 from gridlite_master.state.jobs import Run
 
 # These are requested for each slot. The rest are for a process, or for the job as a whole.
-_PER_SLOT = ("cpu", "vmem", "data", "rss")
+_PER_SLOT = ("cpu", "vmem", "data", "stack", "rss")
 
 
 def send_orders(cluster: Cluster, run: Run, hosts: list[str]) -> None:

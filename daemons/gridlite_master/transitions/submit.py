@@ -95,8 +95,7 @@ def verify(cluster: Cluster, demand: Demand, mode: str, strict: bool, subject: s
     """Does what -w asks. `subject` goes before each reason."""
     if mode in ("", "n") and not strict:
         return Submitted()
-    setting = cluster.site.settings.qmaster_params.get("STRICT_VERIFY", "")
-    strict = strict or setting.lower() in ("true", "1")
+    strict = strict or cluster.site.settings.is_on("STRICT_VERIFY")
     outlook = Outlook.NOW if mode == "p" else Outlook.IDLE if strict else Outlook.EVER
     reply = Submitted()
     if not could_run(cluster, demand, outlook):

@@ -1,0 +1,62 @@
+"""Writes the folders and files of a cell."""
+
+import os
+import shlex
+
+from gridlite.cell import ARCH, Cell, cell_name
+from gridlite.disk import write_atomically
+from gridlite.launchers import write_launcher
+from gridlite_cli.launch import COMMANDS
+
+
+def write_bootstrap(root: str, settings: dict[str, str]) -> None:
+    common = f"{root}/{cell_name()}/common"
+    os.makedirs(common, exist_ok=True)
+    text = "".join(f"{name:<12} {value}\n" for name, value in settings.items())
+    write_atomically(f"{common}/bootstrap", os.fsencode(text), 0o644, sync=True)
+
+
+def write_common_files(cell: Cell) -> None:
+    """What users and tools expect under $SGE_ROOT."""
+    utilities = f"{cell.root}/utilbin/{ARCH}"
+    for folder in cell.binaries, utilities, f"{cell.root}/util":
+        os.makedirs(folder, exist_ok=True)
+    for folder, commands in (cell.binaries, COMMANDS), (utilities, ["qrsh_starter"]):
+        for command in commands:
+            write_launcher(f"{folder}/{command}", "gridlite_cli.launch", f"run({command!r})")
+    write_atomically(f"{cell.root}/util/arch", f"#!/bin/sh\necho {ARCH}\n".encode(), 0o755)
+
+    variables = cell.variables() | {"SGE_ARCH": ARCH, "SGE_CLUSTER_NAME": f"p{cell.master_port}"}
+    quoted = {name: shlex.quote(value) for name, value in variables.items()}
+    quoted["PATH"] = shlex.quote(cell.binaries) + ':"$PATH"'
+    for name, text in {
+        "act_qmaster": f"{cell.master_host}\n",
+        "cluster_name": f"{variables['SGE_CLUSTER_NAME']}\n",
+        "settings.sh": "".join(f"{n}={v}; export {n}\n" for n, v in quoted.items()),
+        "settings.csh": "".join(f"setenv {n} {v}\n" for n, v in quoted.items()),
+    }.items():
+        write_atomically(f"{cell.common}/{name}", os.fsencode(text), 0o644)
+
+
+def make_master_folders(cell: Cell) -> None:
+    os.makedirs(cell.sockets_dir, exist_ok=True)
+    os.makedirs(cell.master_dir, 0o700, exist_ok=True)
+
+
+def save_membership(cell: Cell, head: str, key: bytes, enrolment: dict[str, bytes]) -> None:
+    for folder in cell.sockets_dir, cell.execd_dir:
+        os.makedirs(folder, exist_ok=True)
+    for name, data, mode in (
+        ("head", head.encode(), 0o644),
+        ("authority.pem", enrolment["authority"], 0o644),
+        ("host.pem", enrolment["certificate"] + key, 0o600),
+    ):
+        write_atomically(f"{cell.execd_dir}/{name}", data, mode, sync=True)
+
+
+def has_joined(cell: Cell) -> bool:
+    return os.path.exists(f"{cell.execd_dir}/host.pem")
+
+
+def is_head(cell: Cell) -> bool:
+    return os.path.isdir(cell.master_dir)

@@ -1,0 +1,39 @@
+"""What qdel, qhold and qrls have in common: a few flags, and a list of jobs."""
+
+from __future__ import annotations
+
+from gridlite.errors import Refusal
+from gridlite_cli.flags import Flag, scan
+from gridlite_cli.submission.values import items
+from gridlite_cli.targets import Target, read_targets, with_tasks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+COMMON_FLAGS = (
+    Flag("-help", "", "show this help"),
+    Flag("-t", "first[-last[:step]]", "only these tasks of the jobs named before"),
+    Flag("-u", "user,...", "the jobs of these users; '*' for everybody's"),
+)
+
+
+def read_selection(
+    command: str, flags: dict[str, Flag], arguments: list[str]
+) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """The body of a request for those jobs, and the command's own flags."""
+    jobs: list[Target] = []
+    users: list[str] = []
+    others = {}
+    for flag, given in scan(command, flags, arguments):
+        if not flag:
+            jobs += read_targets(given[0])
+        elif flag == "-t":
+            jobs = with_tasks(jobs, given[0])
+        elif flag == "-u":
+            users += items(given[0])
+        else:
+            others[flag] = given
+    if not (jobs or users):
+        raise Refusal("ERROR! no option argument", f"name a job, as in `{command} 42`, or use -u")
+    return {"jobs": jobs, "users": users}, others

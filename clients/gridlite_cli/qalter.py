@@ -1,0 +1,72 @@
+"""qalter: changes jobs."""
+
+from __future__ import annotations
+
+from gridlite.errors import Refusal
+from gridlite_cli.flags import print_help, wants_help
+from gridlite_cli.output import advise, print_answers
+from gridlite_cli.session import Session
+from gridlite_cli.submission.flag_table import flags_of
+from gridlite_cli.submission.request import Request, given_environment, pack
+from gridlite_cli.submission.sources import Reader
+from gridlite_cli.submission.values import items
+from gridlite_cli.targets import Target, read_targets, with_tasks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+FLAGS = flags_of("a")
+
+
+def main(arguments: list[str]) -> int:
+    if wants_help(arguments):
+        return print_help("qalter [options] job[.tasks] ... [-- arguments]", FLAGS)
+    body, only_show = read_changes("qalter", arguments)
+    if not any(
+        body[part] for part in ("changes", "context", "hold", "release", "verify", "strict")
+    ):
+        raise Refusal("no job attribute modification requested", "`qalter -help` lists the options")
+    session = Session()
+    if only_show:
+        from gridlite_cli.submission.preview import preview
+
+        return preview(session, {"spec": {"name": "", **body["changes"]}})
+    return min(1, print_answers(session.ask("alter", body)))
+
+
+def read_changes(command: str, arguments: list[str]) -> tuple[dict[str, Any], bool]:
+    """The body of an "alter" or a "resubmit" request, and whether -verify was given."""
+    request = Request(command, FLAGS, given_environment())
+    reader = Reader(command, FLAGS, FLAGS)
+    words = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    job_arguments = arguments[len(words) + 1 :] if "--" in arguments else None
+    jobs: list[Target] = []
+    while words:
+        options, words = reader.command_line(words)
+        for flag, given, _ in options:
+            if flag == "-t":
+                jobs = with_tasks(jobs, given[0])
+        request.apply([option for option in options if option[0] != "-t"])
+        jobs += read_targets(words.pop(0)) if words else []
+    users = items(request.switches.get("-u", ""))
+    if not (jobs or users):
+        raise Refusal("ERROR! no option argument", f"name a job, as in `{command} ... 42`")
+    changes = request.changes()
+    if job_arguments is not None:
+        changes["arguments"] = job_arguments
+    if variables := request.passed_variables():
+        changes["environment"] = pack(variables)
+    holds = request.switches.get("-h", "").replace(",", "")
+    if not set(holds) <= set("uosUOSn"):
+        raise Refusal(f'{command}: invalid hold list "{holds}"', FLAGS["-h"].help)
+    advise("\n".join(request.warnings))
+    body = {
+        "jobs": jobs,
+        "users": users,
+        "changes": changes,
+        "context": request.context,
+        "hold": "".join(kind for kind in holds if kind in "uos"),
+        "release": "uos" if "n" in holds else "".join(filter(str.isupper, holds)).lower(),
+    }
+    return body | request.verification(), "-verify" in request.switches

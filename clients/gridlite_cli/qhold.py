@@ -1,0 +1,25 @@
+"""qhold: keeps jobs from starting."""
+
+from gridlite.errors import Refusal
+from gridlite_cli.flags import Flag, print_help, table, wants_help
+from gridlite_cli.job_command import COMMON_FLAGS, read_selection
+from gridlite_cli.output import print_answers
+from gridlite_cli.session import Session
+
+FLAGS = table(Flag("-h", "u|o|s", "user (the default), operator or system holds"), *COMMON_FLAGS)
+NO_SUCH_JOB = 3
+
+
+def main(arguments: list[str]) -> int:
+    return change_holds("qhold", "hold", arguments)
+
+
+def change_holds(command: str, verb: str, arguments: list[str]) -> int:
+    if wants_help(arguments):
+        return print_help(f"{command} [options] job[.tasks] ...", FLAGS)
+    selection, flags = read_selection(command, FLAGS, arguments)
+    kinds = flags.get("-h", ["u"])[0].replace(",", "")
+    if not kinds or not set(kinds) <= set("uos"):
+        raise Refusal(f'{command}: invalid hold list "{kinds}"', "write letters of u, o and s")
+    status = print_answers(Session().ask("alter", selection | {verb: kinds}))
+    return NO_SUCH_JOB if status == 1 else status

@@ -1,0 +1,108 @@
+"""qrsh and qlogin as jobs of their own. Their streams go straight to the job's host."""
+
+from __future__ import annotations
+
+import os
+
+from gridlite.errors import Refusal
+from gridlite_cli.output import advise, err, out
+from gridlite_cli.qrsh.task import open_task, terminal_of, watch_task
+from gridlite_cli.session import Session
+from gridlite_cli.submission import waiting
+from gridlite_cli.submission.job import describe_job
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from gridlite_cli.submission.request import Request
+    from gridlite_cli.submission.sources import Option, Reader
+
+# For its slot to be free again when qrsh returns, unless an epilog takes its time.
+LEAVE_SECONDS = 2
+
+
+def start_job(
+    command: str, request: Request, reader: Reader, options: list[Option], operands: list[str]
+) -> int:
+    if operands and command == "qlogin":
+        raise Refusal(f'error: invalid option argument "{operands[0]}"', "use qrsh for a command")
+    session = Session()
+    # A default of -b n is meant for qsub.
+    defaults = [each for each in reader.defaults(session.cell) if each[0] != "-b"]
+    describe_job(request, reader, defaults, options, operands, binary=True)
+    fields = request.fields
+    fields.setdefault("immediate", True)
+    fields["transport"] = "rsh" if operands else "qlogin" if command == "qlogin" else "rlogin"
+    fields["name"] = fields["name"] or ("QLOGIN" if command == "qlogin" else "QRLOGIN")
+    for unused in "stdout", "stderr", "shells", "merge_streams":
+        fields.pop(unused, None)
+    submission = request.submission(session.cell.host)
+    if "-verify" in request.switches:
+        from gridlite_cli.submission.preview import preview
+
+        return preview(session, submission)
+    reply = session.ask("submit", submission)
+    if "verdict" in reply:
+        (err if "job" in reply else out)(reply["verdict"])
+    verbose = command == "qlogin" or "-verbose" in request.switches
+    if verbose and "job" in reply:
+        out(f'Your job {reply["job"]} ("{fields["name"]}") has been submitted')
+        err("waiting for interactive job to be scheduled ...")
+    if "turned_away" in reply:
+        message = f'Your "{command}" request could not be scheduled, try again later.'
+        raise Refusal(message, reply["advice"])
+    advise("\n".join([*request.warnings, reply.get("advice", "")]))
+    if "job" not in reply:
+        return 0
+    try:
+        waiting.interrupt_on_termination()
+        return _attend(session, reply["job"], request, verbose)
+    except KeyboardInterrupt:
+        waiting.withdraw(session, reply["job"])
+        raise Refusal("Request for interactive job has been canceled.") from None
+
+
+def _attend(session: Session, job: int, request: Request, verbose: bool) -> int:
+    # Loaded while the host prepares the job.
+    from gridlite_cli.qrsh.secure import connect_to_run
+
+    channel = None
+    while channel is None:
+        start = session.ask("await_start", {"job": job}, patient=True)
+        if start == "over":
+            raise Refusal(f"error: job {job} ended before it could be reached", _why(session, job))
+        channel = start and connect_to_run(start["address"], start["key"], start["credential"])
+        if start and not channel:
+            advise(f"cannot reach {start['host']} at port {start['address'][1]}: still trying")
+    session.close()
+    if verbose:
+        err(f"Your interactive job {job} has been successfully scheduled.")
+        err(f"Establishing builtin session to host {start['host']} ...")
+    is_login = request.fields["transport"] != "rsh"
+    wants_terminal = (
+        request.is_on("-pty") if "-pty" in request.switches else is_login and os.isatty(0)
+    )
+    task: dict[str, Any] = {"has_input": "-nostdin" not in request.switches}
+    task["terminal"] = terminal_of() if wants_terminal else None
+    try:
+        status = watch_task(channel, open_task(channel, task), wants_terminal)
+    except Refusal as refusal:
+        channel.close()
+        raise Refusal(refusal.message, _why(session, job) or refusal.hint) from None
+    channel.close()
+    reason = _why(session, job)
+    if status > 128:
+        advise(reason)
+    return status
+
+
+def _why(session: Session, job: int) -> str:
+    """Waits a moment for the job to leave the queue, and tells why it failed, if it did."""
+    try:
+        reply = session.ask_once("wait", {"job": job}, LEAVE_SECONDS)
+    except (Refusal, TimeoutError):
+        return ""
+    for event, *_, reason, _ in reply["outcomes"]:
+        return f"job {job} was deleted" if event == "deleted" else str(reason)
+    return ""

@@ -1,0 +1,136 @@
+"""Reads the values of a job's flags. The errors have Grid Engine's words and exit statuses."""
+
+import time
+
+from gridlite.errors import Refusal
+from gridlite.text import is_number
+
+BAD_VALUE = 7
+ANY_SLOTS = 9_999_999
+# Stands for a comma that was in quotes, from when a line is split into words until a list is.
+QUOTED_COMMA = "\0"
+
+
+def items(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def choice(flag: str, text: str, allowed: str) -> str:
+    if text not in allowed.split():
+        hint = f"write {flag} {allowed.replace(' ', '|')}"
+        raise Refusal(f'invalid option argument "{flag} {text}"', hint, BAD_VALUE)
+    return text
+
+
+def yes(flag: str, text: str) -> bool:
+    return choice(flag, text.lower(), "y n yes no")[0] == "y"
+
+
+def number(text: str) -> int:
+    if not is_number(text):
+        message = f'The initial portion of string "{text}" contains no decimal number'
+        raise Refusal(f"Numerical value invalid!\n{message}", status=BAD_VALUE)
+    return int(text)
+
+
+def count(flag: str, text: str) -> int:
+    if not is_number(text):
+        name = "jobshare" if flag == "-js" else f'{flag} value "{text}"'
+        raise Refusal(f"invalid {name}, must be an unsigned integer", status=2)
+    return int(text)
+
+
+def priority(text: str) -> int:
+    if not (is_number(text[text[:1] in ("+", "-") :]) and -1023 <= int(text) <= 1024):
+        message = f'invalid priority "{text}".  Must be an integer from -1023 to 1024'
+        raise Refusal(message, status=BAD_VALUE)
+    return int(text)
+
+
+def task_range(text: str) -> tuple[int, int, int]:
+    if "," in text:
+        raise Refusal("-t option only allows one range specification", status=BAD_VALUE)
+    span, has_step, step = text.partition(":")
+    first, has_last, last = span.partition("-")
+    low, high = sorted((number(first), number(last if has_last else first)))
+    if has_step and not number(step):
+        raise Refusal("Negative or zero step in range is not allowed", status=BAD_VALUE)
+    return low, high, int(step or 1)
+
+
+def slot_ranges(text: str) -> list[tuple[int, int]]:
+    ranges = []
+    for each in items(text) or [text]:
+        first, is_range, last = each.partition("-")
+        if is_range and (first or last):
+            low, high = sorted((number(first or "1"), number(last or str(ANY_SLOTS))))
+        else:
+            low = high = number(each)
+        ranges.append((low, high))
+    return ranges
+
+
+def moment(flag: str, text: str) -> int:
+    """[[CC]YY]MMDDhhmm[.SS], in local time."""
+    digits, _, seconds = text.partition(".")
+    if is_number(digits + seconds) and len(digits) in (8, 10, 12) and len(seconds) in (0, 2):
+        year = int(digits[:-8] or time.localtime().tm_year)
+        if len(digits) == 10:
+            year += 1900 if year >= 70 else 2000
+        fields = (year, *(int(digits[at:][:2]) for at in (-8, -6, -4, -2)), int(seconds or 0))
+        found = time.mktime((*fields, 0, 0, -1))  # type: ignore[arg-type]
+        # mktime would take 31 February for a day in March.
+        if found > 0 and time.localtime(found)[:3] == fields[:3] and max(fields[4:]) < 60:
+            return int(found)
+    raise Refusal(
+        f'Wrong date/time format "{text}" specified to {flag} option',
+        "write [[CC]YY]MMDDhhmm[.SS], as in 12241800 for 18:00 on 24 December",
+        BAD_VALUE,
+    )
+
+
+def mail_events(text: str) -> str:
+    if not text or not set(text) <= set("beasn,"):
+        message = f'Wrong mail options list format "{text}" specified to -m option'
+        raise Refusal(message, "write letters of b, e, a and s, or n", BAD_VALUE)
+    return text.replace(",", "")
+
+
+def paths(text: str) -> dict[str, str]:
+    """By host, with "" for all other hosts. A colon after a slash is part of the path."""
+    found = {}
+    for each in filter(None, text.split(",")):
+        host, colon, path = each.partition(":")
+        if not colon or "/" in host:
+            host, path = "", each
+        found[host] = path.replace(QUOTED_COMMA, ",")
+    return found
+
+
+def assignments(text: str) -> list[tuple[str, str | None]]:
+    """NAME[=VALUE],... where a value in quotes may hold commas."""
+    found: list[tuple[str, str | None]] = []
+    pieces = iter(text.split(","))
+    for piece in pieces:
+        name, equals, value = piece.partition("=")
+        if (quote := value[:1]) in ("'", '"') and value.count(quote) == 1:
+            for more in pieces:
+                value += "," + more
+                if quote in more:
+                    break
+        if len(value) > 1 and quote in ("'", '"') and value.endswith(quote):
+            value = value[1:-1]
+        if name.strip():
+            found.append((name.strip(), value.replace(QUOTED_COMMA, ",") if equals else None))
+    return found
+
+
+def resources(text: str) -> dict[str, str]:
+    """A bare name asks for TRUE. Blanks separate requests, but may stand inside an expression."""
+    found: dict[str, str] = {}
+    for piece in text.replace(QUOTED_COMMA, ",").split(","):
+        words = piece.split()
+        for request in words if all("=" in word[1:-1] for word in words) else [piece]:
+            name, equals, value = request.partition("=")
+            found[name.strip()] = value.strip().strip("'\"") if equals else "TRUE"
+    return found

@@ -1,0 +1,137 @@
+"""execd's connection to the master."""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import Callable
+
+from gridlite.cell import Cell
+from gridlite.errors import ProtocolError, Refusal, Unreachable
+from gridlite.gdi import preamble, tls
+from gridlite.gdi.checking import dump, parse
+from gridlite.gdi.client import jittered
+from gridlite.gdi.frames import Frame
+from gridlite.gdi.host_messages import Acknowledge, Hello, Load, Settings
+from gridlite.gdi.link import Link, in_background
+from gridlite.model.jobs import Caller
+from gridlite.model.runs import Address, Control
+from gridlite_execd.load import LoadWatch
+from gridlite_execd.runs import Runs
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY_SECONDS = 0.05
+LONGEST_RETRY_SECONDS = 2
+# A user's request makes execd try the master at once, and waits this long for that.
+RECONNECT_SECONDS = 1
+
+
+class _Link(Link):
+    def __init__(self, on_frame: Callable[[Frame], None]) -> None:
+        super().__init__()
+        self._on_frame = on_frame
+
+    def on_frame(self, frame: Frame) -> None:
+        self._on_frame(frame)
+
+
+class MasterLink:
+    def __init__(
+        self, cell: Cell, context: ssl.SSLContext, runs: Runs, shut_down: Callable[[], None]
+    ) -> None:
+        self.load = LoadWatch(cell.host, self._send_load)
+        # Set once the first attempt to connect is over, whichever way it went.
+        self.tried = asyncio.Event()
+        self._cell = cell
+        with open(f"{cell.execd_dir}/head") as file:
+            self._address = Address(file.read().strip(), cell.master_port)
+        self._context = context
+        self._runs = runs
+        self._shut_down = shut_down
+        self._link: Link | None = None
+        self._trouble = "not connected yet"
+        self._hurry = asyncio.Event()
+        self._epoch = 0
+
+    async def relay(self, caller: Caller, frame: Frame) -> object:
+        if self._link is None:
+            self.tried.clear()
+            self._hurry.set()
+            await _wait_at_most(self.tried, RECONNECT_SECONDS)
+        if self._link is None:
+            raise Unreachable(f"{self._cell.host} has no connection to the master: {self._trouble}")
+        await (link := self._link).drained()
+        body = {"caller": dump(caller), "id": frame.id, "kind": frame.kind, "body": frame.body}
+        return await link.request("relay", body)
+
+    async def stay_connected(self) -> None:
+        delay = FIRST_RETRY_SECONDS
+        while True:
+            try:
+                await self._converse()
+                trouble, delay = "the connection was lost", FIRST_RETRY_SECONDS
+            except Refusal as refusal:
+                trouble, delay = refusal.message, min(delay * 2, LONGEST_RETRY_SECONDS)
+            if trouble != self._trouble:
+                log.warning("no master: %s", trouble)
+            self._trouble = trouble
+            self.tried.set()
+            self._hurry.clear()
+            await asyncio.sleep(FIRST_RETRY_SECONDS)
+            await _wait_at_most(self._hurry, jittered(delay))
+
+    async def _converse(self) -> None:
+        cell = self._cell
+        address = self._address
+        greeting = preamble.make(preamble.HOST)
+        link = await tls.dial(address, greeting, self._context, _Link(self._on_frame))
+        alive = in_background(link.keep_alive())
+        try:
+            if tls.identity(link.transport).role != "master":
+                raise Refusal(f"what answers at {address.host}:{address.port} is not the master")
+            hello = Hello(
+                port=cell.execd_port,
+                incarnation=self._runs.incarnation,
+                runs=self._runs.keys(),
+                load=self.load.current(),
+            )
+            # The master's messages wait for its disk, so this answer comes before any of them.
+            await link.request("hello", dump(hello))
+            self._runs.connect(link.send)
+            log.info("connected to the master")
+            self._link, self._trouble = link, ""
+            self.tried.set()
+            await alive
+        finally:
+            self._link = None
+            self._runs.connect(None)
+            link.transport.abort()
+
+    def _on_frame(self, frame: Frame) -> None:
+        if frame.epoch < self._epoch:
+            raise ProtocolError(f"epoch {frame.epoch} is over: there is a master of {self._epoch}")
+        self._epoch = frame.epoch
+        match frame.kind:
+            case "order":
+                self._runs.on_order(frame.body)
+            case "acknowledge":
+                self._runs.on_acknowledge(parse(Acknowledge, frame.body))
+            case "control":
+                self._runs.on_control(parse(Control, frame.body))
+            case "settings":
+                self.load.configure(parse(Settings, frame.body))
+            case "shutdown":
+                self._shut_down()
+            case _:
+                log.warning("ignored a message of kind %r", frame.kind[:40])
+
+    def _send_load(self, load: Load) -> None:
+        if self._link:
+            self._link.send("load", dump(load))
+
+
+async def _wait_at_most(event: asyncio.Event, seconds: float) -> None:
+    try:
+        await asyncio.wait_for(event.wait(), seconds)
+    except TimeoutError:
+        return

@@ -1,0 +1,100 @@
+"""This host's idle shepherds, and the runs that are waiting for one."""
+
+import logging
+import os
+import subprocess
+import time
+from collections.abc import Callable
+
+from gridlite import daemon
+from gridlite.cell import Cell
+from gridlite.gdi.bounds import Bounds
+from gridlite.gdi.mailbox import EXECD, PARENT, PostOffice
+from gridlite.model.runs import RunKey
+
+log = logging.getLogger(__name__)
+
+# A short job is often over before a fork is, so shepherds are added a few at a time.
+FORKS_AT_ONCE = 2
+SPARE_SHEPHERDS = 1
+IDLE_SECONDS = 30
+FORK_SECONDS = 5
+
+
+class Pool:
+    def __init__(
+        self,
+        cell: Cell,
+        post: PostOffice,
+        bounds: Bounds,
+        on_assigned: Callable[[RunKey, str], None],
+    ) -> None:
+        self._cell = cell
+        self._post = post
+        self._on_assigned = on_assigned
+        self._forks = bounds.new("shepherds being forked", FORKS_AT_ONCE)
+        self._forked_at = 0.0
+        # By name, since when. The last was busy most recently, so its pages are the warmest.
+        self._idle: dict[str, float] = {}
+        self._waiting: dict[RunKey, None] = {}
+        self._parent: subprocess.Popen[bytes] | None = None
+
+    def call_roll(self) -> None:
+        """Finds the shepherds that outlived the last execd. The idle ones answer."""
+        for name in set(os.listdir(self._cell.mailboxes_dir)) - {EXECD, PARENT}:
+            if not self._post.post(name, "roll_call"):
+                self._post.mailbox.remove(name)
+        self._supply()
+
+    def request(self, key: RunKey) -> None:
+        self._waiting[key] = None
+        self._supply()
+
+    def is_waiting(self, key: RunKey) -> bool:
+        return key in self._waiting
+
+    def on_idle(self, name: str, is_new: bool) -> None:
+        if is_new and self._forks.used:
+            self._forks.remove()
+        self._idle[name] = time.monotonic()
+        self._supply()
+
+    def on_parent_ready(self) -> None:
+        self._forks.remove(self._forks.used)
+        self._supply()
+
+    def tidy(self) -> None:
+        now = time.monotonic()
+        for name, since in list(self._idle.items())[:-SPARE_SHEPHERDS]:
+            if now - since > IDLE_SECONDS:
+                del self._idle[name]
+                self._post.post(name, "quit")
+        if self._forks.used and now - self._forked_at > FORK_SECONDS:
+            self.on_parent_ready()
+
+    def dismiss(self) -> None:
+        for name in self._idle:
+            self._post.post(name, "quit")
+
+    def _supply(self) -> None:
+        while self._waiting and self._idle:
+            key, (name, _) = next(iter(self._waiting)), self._idle.popitem()
+            if self._post.post(name, "start", key):
+                del self._waiting[key]
+                self._on_assigned(key, name)
+        short = len(self._waiting) + SPARE_SHEPHERDS - len(self._idle)
+        while self._forks.used < short and self._forks.has_room():
+            self._forks.add()
+            self._forked_at = time.monotonic()
+            if not self._post.post(PARENT, "fork"):
+                self._start_parent()
+
+    def _start_parent(self) -> None:
+        if self._parent and self._parent.poll() is None:
+            return
+        if self._parent:
+            log.warning("the shepherds' parent ended with status %s", self._parent.returncode)
+        try:
+            self._parent = daemon.spawn(self._cell, "shepherd", watched=False)
+        except OSError as error:
+            log.error("cannot start the shepherds' parent: %s", error)

@@ -1,0 +1,219 @@
+"""The runs on this host: hands them to shepherds, and their reports to the master."""
+
+import logging
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from gridlite.cell import Cell
+from gridlite.disk import write_atomically
+from gridlite.errors import ProtocolError
+from gridlite.gdi.bounds import Bounds
+from gridlite.gdi.checking import dump, parse
+from gridlite.gdi.host_messages import Acknowledge
+from gridlite.gdi.mailbox import EXECD, Mailbox, PostOffice
+from gridlite.model.runs import Control, Ending, Failure, Order, Report, RunKey
+from gridlite.run_folder import RunFolder
+from gridlite_execd.pool import Pool
+
+log = logging.getLogger(__name__)
+
+# The rest wait on this host's disk, so a flood of tasks cannot pile up in the master.
+MAX_REPORTS_IN_FLIGHT = 256
+CLAIM_SECONDS = 10
+
+
+@dataclass(slots=True)
+class _Run:
+    folder: RunFolder
+    shepherd: str = ""
+    assigned_at: float = 0
+    # The numbers of the reports that are on their way to the master.
+    sent: set[int] = field(default_factory=set)
+
+
+class Runs:
+    def __init__(self, cell: Cell, bounds: Bounds) -> None:
+        self._cell = cell
+        self._post = PostOffice(Mailbox(cell.mailboxes_dir, EXECD), self._on_letter)
+        self.pool = Pool(cell, self._post, bounds, self._on_assigned)
+        self._in_flight = bounds.new("reports on their way to the master", MAX_REPORTS_IN_FLIGHT)
+        self._runs: dict[RunKey, _Run] = {}
+        self._unsent: dict[RunKey, None] = {}
+        # Set while there is a master to send to.
+        self._send: Callable[[str, object], None] | None = None
+        self.incarnation = self._recover()
+
+    def keys(self) -> tuple[RunKey, ...]:
+        return tuple(self._runs)
+
+    def connect(self, send: Callable[[str, object], None] | None) -> None:
+        """What was on its way over the last connection may not have arrived, and is sent again."""
+        self._send = send
+        self._in_flight.remove(self._in_flight.used)
+        for run in self._runs.values():
+            run.sent.clear()
+        self._unsent = dict.fromkeys(self._runs)
+        self._send_reports()
+
+    def on_order(self, body: Any) -> None:
+        key = parse(Order, body).key
+        if key in self._runs:
+            return
+        folder = RunFolder(self._cell.runs_dir, key)
+        try:
+            folder.create(body)
+        except OSError as error:
+            folder.remove()
+            self._refuse(
+                key, f"cannot write to {folder.path} on {self._cell.host}: {error.strerror}"
+            )
+            return
+        self._runs[key] = _Run(folder)
+        self.pool.request(key)
+
+    def on_control(self, control: Control) -> None:
+        if run := self._runs.get(control.key):
+            # Written before the claim is read, while a shepherd claims before it reads this.
+            try:
+                run.folder.write("control", dump(control))
+            except OSError as error:
+                log.error("cannot keep the control for %s: %s", control.key, error.strerror)
+            if holder := run.folder.holder():
+                self._post.post(holder, "control", dump(control))
+
+    def on_acknowledge(self, acknowledge: Acknowledge) -> None:
+        if (run := self._runs.get(acknowledge.key)) and acknowledge.number in run.sent:
+            run.sent.remove(acknowledge.number)
+            self._in_flight.remove()
+            if acknowledge.last:
+                self._in_flight.remove(len(run.sent))
+                del self._runs[acknowledge.key]
+                run.folder.remove()
+            else:
+                run.folder.drop(run.folder.report_name(acknowledge.number))
+            self._send_reports()
+
+    def hand_over(self, key: RunKey, connection: socket.socket) -> bool:
+        """Gives a connection to the run's shepherd. False if it cannot take one just now."""
+        run = self._runs.get(key)
+        if not (run and run.shepherd):
+            return False
+        try:
+            return self._post.mailbox.send(run.shepherd, "connection", key, [connection.fileno()])
+        except OSError:
+            return False
+
+    def sweep(self) -> None:
+        """Makes up for any letter that was lost, and notices shepherds that have died."""
+        for key, run in self._runs.items():
+            try:
+                self._check(key, run)
+            except OSError as error:
+                log.error("cannot look after run %s: %s", key, error)
+        self._send_reports()
+
+    def _check(self, key: RunKey, run: _Run) -> None:
+        holder = run.folder.holder()
+        # Before looking for reports, or a shepherd that reports and then exits would seem lost.
+        is_alive = self._post.mailbox.is_open(holder or run.shepherd)
+        numbers = run.folder.report_numbers()
+        if not run.sent.issuperset(numbers):
+            self._unsent[key] = None
+        if holder and is_alive:
+            run.shepherd = holder
+        elif self.pool.is_waiting(key) or (numbers and self._has_ended(run, numbers[-1])):
+            pass
+        elif holder:
+            log.warning("the shepherd of run %s has died", key)
+            self._post.mailbox.remove(holder)
+            run.folder.abandon(f"its shepherd on host {self._cell.host} died")
+            self.pool.request(key)
+        elif not is_alive or time.monotonic() - run.assigned_at > CLAIM_SECONDS:
+            self.pool.request(key)
+
+    def _has_ended(self, run: _Run, number: int) -> bool:
+        report = self._read_report(run, number)
+        return bool(report and report.get("ending") is not None)
+
+    def _read_report(self, run: _Run, number: int) -> Any:
+        name = run.folder.report_name(number)
+        try:
+            return run.folder.read(name)
+        except ProtocolError:
+            log.error("dropping %s/%s, which is damaged", run.folder.path, name)
+            run.folder.drop(name)
+            return None
+
+    def _on_assigned(self, key: RunKey, shepherd: str) -> None:
+        if run := self._runs.get(key):
+            run.shepherd, run.assigned_at = shepherd, time.monotonic()
+
+    def _on_letter(self, kind: str, body: Any, _: list[int]) -> None:
+        if kind in ("reported", "finished"):
+            self._unsent[RunKey(*body["key"])] = None
+            self._send_reports()
+        if kind in ("finished", "idle", "forked"):
+            self.pool.on_idle(body["shepherd"], is_new=kind == "forked")
+        elif kind == "progress" and self._send:
+            self._send("progress", body)
+        elif kind == "ready":
+            self.pool.on_parent_ready()
+        elif kind == "died":
+            self.sweep()
+
+    def _send_reports(self) -> None:
+        while self._send and self._unsent:
+            key = next(iter(self._unsent))
+            run = self._runs.get(key)
+            for number in run.folder.report_numbers() if run else ():
+                if not self._in_flight.has_room():
+                    self._in_flight.refuse()
+                    return
+                if run and number not in run.sent and (report := self._read_report(run, number)):
+                    run.sent.add(number)
+                    self._in_flight.add()
+                    self._send("report", report)
+            del self._unsent[key]
+
+    def _refuse(self, key: RunKey, reason: str) -> None:
+        """Not kept on disk: if this is lost, the master sends the order again."""
+        log.error("%s", reason)
+        ending = Ending(failed=Failure.BEFORE_JOB, reason=reason, fate="queue_error")
+        if self._send:
+            self._send("report", dump(Report(key=key, number=1, ending=ending)))
+
+    def _recover(self) -> str:
+        """Takes up the runs that the last execd left, and returns this host's incarnation."""
+        runs_dir = self._cell.runs_dir
+        with open("/proc/sys/kernel/random/boot_id") as file:
+            boot = file.read().strip()
+        try:
+            with open(f"{runs_dir}/incarnation") as file:
+                incarnation = file.read()
+        except FileNotFoundError:
+            incarnation = ""
+        rebooted = not incarnation.startswith(boot)
+        for entry in os.scandir(runs_dir):
+            if entry.is_dir():
+                self._recover_run(RunFolder(runs_dir, RunKey.parse(entry.name)), rebooted)
+        if rebooted:
+            incarnation = f"{boot} {secrets.token_hex(8)}"
+            write_atomically(f"{runs_dir}/incarnation", incarnation.encode(), sync=True)
+        return incarnation
+
+    def _recover_run(self, folder: RunFolder, rebooted: bool) -> None:
+        try:
+            parse(Order, folder.read("order"))
+        except ProtocolError:
+            folder.remove()
+            return
+        run = self._runs[folder.key] = _Run(folder)
+        numbers = folder.report_numbers()
+        # A claim is not synced, so after a reboot a run that looks unclaimed may have started.
+        if rebooted and not (numbers and self._has_ended(run, numbers[-1])):
+            folder.abandon(f"host {self._cell.host} was restarted")

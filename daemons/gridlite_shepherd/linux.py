@@ -1,0 +1,28 @@
+"""What Python's standard library does not reach."""
+
+import ctypes
+import os
+import signal
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_PR_SET_CHILD_SUBREAPER = 36
+_RT_SIGACTION = {"x86_64": 13, "aarch64": 134, "riscv64": 134, "ppc64le": 173}
+_SIGNALS_OF_GLIBC = 32, 33
+
+
+def become_subreaper() -> None:
+    """Orphans among our descendants become our children, so no double fork gets away."""
+    if _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+        raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+
+
+def reset_signals() -> None:
+    """An ignored signal stays ignored across exec, so after this none is, and jobs start clean."""
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_DFL)
+    for number in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(number, lambda *_: None)
+    # posix_spawn leaves these two ignored, as under make, and glibc refuses to touch them.
+    if call := _RT_SIGACTION.get(os.uname().machine):
+        for reserved in _SIGNALS_OF_GLIBC:
+            _libc.syscall(call, reserved, ctypes.create_string_buffer(64), None, 8)

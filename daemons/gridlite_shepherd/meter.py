@@ -1,0 +1,91 @@
+"""Measures a run's processes on this host from time to time, and holds them to its limits."""
+
+import asyncio
+import dataclasses
+import math
+from collections.abc import Callable
+
+from gridlite.model.runs import Order, Usage
+from gridlite_shepherd import tree
+from gridlite_shepherd.limits import Limits
+from gridlite_shepherd.processes import Processes
+
+PROGRESS_SECONDS = 10
+
+
+class Meter:
+    def __init__(
+        self,
+        order: Order,
+        processes: Processes,
+        on_limit: Callable[[str], None],
+        warn: Callable[[int], None],
+        on_progress: Callable[[], None],
+    ) -> None:
+        # The leading host keeps the time for all.
+        limits = {n: v for n, v in order.limits.items() if order.leads or not n.endswith("_rt")}
+        self._limits = Limits(limits, order.host, order.methods.notify)
+        self._rss_limit = limits.get("h_rss", math.inf)
+        self._has_cpu_limit = "h_cpu" in limits
+        self._processes = processes
+        self._on_limit = on_limit
+        self._warn = warn
+        self._on_progress = on_progress
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+        self._latest = tree.Sample()
+        self._maxvmem = 0
+        self._byte_seconds = 0.0
+        self._cpu = 0.0
+        self._started_at = self._progress_at = 0.0
+        processes.begin(self._on_killed)
+
+    def start(self) -> None:
+        self._started_at = self._loop.time()
+        self._timer = self._loop.call_later(self._limits.next_look(0), self._look)
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def present_usage(self) -> Usage:
+        usage = self.final_usage()
+        usage.add(self._processes.usage_apart)
+        usage.add(Usage(utime=self._latest.utime, stime=self._latest.stime, vmem=self._latest.vmem))
+        return usage
+
+    def final_usage(self) -> Usage:
+        usage = self._processes.usage
+        return dataclasses.replace(usage, maxvmem=self._maxvmem, mem=self._byte_seconds)
+
+    def _measure(self) -> None:
+        sample = self._latest = tree.sample()
+        ended = self._processes.usage.cpu + self._processes.usage_apart.cpu
+        cpu = max(self._cpu, ended + sample.utime + sample.stime)
+        self._byte_seconds += sample.vmem * (cpu - self._cpu)
+        self._cpu, self._maxvmem = cpu, max(self._maxvmem, sample.vmem)
+
+    def _look(self) -> None:
+        now = self._loop.time()
+        elapsed = now - self._started_at
+        self._timer = self._loop.call_later(max(self._limits.next_look(elapsed), 0.01), self._look)
+        self._measure()
+        rss = self._latest.rss
+        if rss >= self._rss_limit:
+            rss = tree.proportional_memory()
+        verdict = self._limits.judge(elapsed, self._cpu, self._latest.vmem, rss)
+        for number in verdict.warnings:
+            self._warn(number)
+        if verdict.fatal:
+            self._on_limit(verdict.fatal)
+        if elapsed < PROGRESS_SECONDS or now - self._progress_at >= PROGRESS_SECONDS:
+            self._progress_at = now
+            self._on_progress()
+
+    def _on_killed(self) -> None:
+        """The kernel may have killed it for its CPU time, before the next look would notice."""
+        if self._timer and self._has_cpu_limit:
+            self._measure()
+            if self._limits.cpu_is_spent(self._cpu):
+                self._on_limit(self._limits.describe("h_cpu", self._cpu))

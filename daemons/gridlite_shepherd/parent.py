@@ -1,0 +1,114 @@
+"""The warm parent: forks shepherds with everything loaded, and ends what a dead one leaves.
+
+It never makes an event loop or a thread, so that forking it is safe.
+"""
+
+import contextlib
+import gc
+import logging
+import os
+import resource
+import secrets
+import select
+import signal
+
+from gridlite import daemon
+from gridlite.cell import Cell
+from gridlite.gdi.mailbox import EXECD, PARENT, Mailbox
+from gridlite_shepherd import linux, shepherd, tree
+
+log = logging.getLogger(__name__)
+
+# Root can kill anything, but a process in an uninterruptible sleep takes its time.
+RETRY_SECONDS = 1
+
+
+def main() -> None:
+    daemon.run("shepherd", lambda cell: Parent(cell).serve())
+
+
+class Parent:
+    def __init__(self, cell: Cell) -> None:
+        self._cell = cell
+        self._shepherds: dict[int, str] = {}
+        self._is_retiring = False
+        self._owes_news = False
+        self._job_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+        daemon.use_all_descriptors()
+        linux.become_subreaper()
+        linux.reset_signals()
+        self._wake_up, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: self._retire())
+        self._mailbox = Mailbox(cell.mailboxes_dir, PARENT)
+
+    def serve(self) -> None:
+        shepherd.warm_up()
+        # The collector would write to every object, and so copy the pages that shepherds share.
+        gc.freeze()
+        daemon.announce_ready()
+        self._tell(EXECD, "ready")
+        while self._reap() or not self._is_retiring:
+            timeout = RETRY_SECONDS if self._owes_news else None
+            watched = self._wake_up, self._mailbox.socket.fileno()
+            if self._wake_up in select.select(watched, [], [], timeout)[0]:
+                os.read(self._wake_up, 4096)
+            if self._mailbox.receive() and not self._is_retiring:
+                self._fork()
+
+    def _retire(self) -> None:
+        """Makes way for another parent, but stays until the jobs under this one have ended."""
+        if not self._is_retiring:
+            self._is_retiring = True
+            self._mailbox.remove(PARENT)
+            for name in list(self._shepherds.values()):
+                self._tell(name, "quit")
+            daemon.give_up_claim()
+
+    def _fork(self) -> None:
+        name = secrets.token_hex(8)
+        try:
+            pid = os.fork()
+        except OSError as error:
+            log.error("cannot fork a shepherd: %s", error.strerror)
+            return
+        if pid:
+            self._shepherds[pid] = name
+            return
+        try:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            os.close(self._wake_up)
+            os.close(self._waker)
+            self._mailbox.close()
+            shepherd.main(self._cell, name, self._job_descriptors)
+        except BaseException:
+            log.exception("a shepherd failed")
+        finally:
+            os._exit(1)
+
+    def _reap(self) -> bool:
+        """Tells whether any child is left."""
+        has_children = True
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if (name := self._shepherds.pop(ended[0], None)) and ended[1]:
+                    log.warning("shepherd %d died with wait status %d", *ended)
+                    self._mailbox.remove(name)
+                    self._owes_news = True
+        except ChildProcessError:
+            has_children = False
+        if self._owes_news:
+            orphans = set(tree.children_of(os.getpid())) - self._shepherds.keys()
+            for pid in orphans:
+                tree.signal_all([pid, *tree.descendants_of(pid)], signal.SIGKILL)
+            if not orphans:
+                self._owes_news = False
+                self._tell(EXECD, "died")
+        return has_children
+
+    def _tell(self, to: str, kind: str) -> None:
+        """If this is lost, execd's next sweep makes up for it."""
+        with contextlib.suppress(BlockingIOError):
+            self._mailbox.send(to, kind)

@@ -1,0 +1,235 @@
+"""Real clusters for tests: real daemons on loopback, driven through the real commands."""
+
+import os
+import pwd
+import re
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from gridlite.cell import ARCH
+
+GRIDLITE = str(Path(sys.executable).parent / "gridlite")
+PATIENCE = 60
+
+
+def until(condition, what="the condition", seconds=PATIENCE):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    delay = 0.01
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            pytest.fail(f"gave up waiting for {what}")
+        time.sleep(delay)
+        delay = min(delay * 1.5, 0.2)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Cluster:
+    """A private cluster under `folder`. Commands run in `work`, which is also the home folder."""
+
+    def __init__(self, folder, hosts=1, slots=4, descriptors=None):
+        self.folder = Path(folder)
+        self.root = self.folder / "root"
+        self.work = self.folder / "work"
+        self.tmp = self.folder / "tmp"
+        for each in self.work, self.tmp:
+            each.mkdir()
+            each.chmod(0o777)
+        self.common = self.root / "default/common"
+        self.head = os.uname().nodename
+        self.hosts = [self.head] if hosts == 1 else [f"local{n + 1}" for n in range(hosts)]
+        self.slots = slots
+        self.descriptors = descriptors
+        # Log lines at level ERROR that match are expected; any other fails the test.
+        self.expected_errors = []
+        self.env = {
+            "SGE_ROOT": str(self.root),
+            "HOME": str(self.work),
+            "PATH": f"{self.root}/bin/{ARCH}:/usr/local/bin:/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+        }
+        self._started = []
+
+    def start(self):
+        self.ok(GRIDLITE, "up", "--hosts", len(self.hosts), "--slots", self.slots, daemons=True)
+        self.use_own_tmpdirs()
+
+    def use_own_tmpdirs(self):
+        for host in self.hosts:
+            (self.tmp / host).mkdir()
+            self.ok("qconf", "-mattr", "queue", "tmpdir", self.tmp / host, f"all.q@{host}")
+
+    def up(self):
+        """Starts whichever daemons are not running, and waits for all hosts."""
+        self.ok(GRIDLITE, "up", daemons=True)
+        until(lambda: "DOWN" not in self.ok(GRIDLITE, "status"), "the hosts")
+
+    def popen(self, *words, env=None, user=None, daemons=False, **options):
+        if user:
+            entry = pwd.getpwnam(user)
+            options |= {"user": entry.pw_uid, "group": entry.pw_gid, "extra_groups": []}
+        if daemons and self.descriptors:
+            limits = self.descriptors, self.descriptors
+            options["preexec_fn"] = lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        if options.setdefault("text", True):
+            options.setdefault("errors", "surrogateescape")
+        process = subprocess.Popen(
+            [word if isinstance(word, bytes) else str(word) for word in words],
+            env=self.env | (env or {}),
+            **({"cwd": self.work} | pipes | options),
+        )
+        self._started.append(process)
+        return process
+
+    def run(self, *words, input=None, **options):
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        process = self.popen(*words, **options)
+        stdout, stderr = process.communicate(input, timeout=2 * PATIENCE)
+        self._started.remove(process)
+        return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
+
+    def ok(self, *words, **options):
+        """The stdout of a command that must succeed."""
+        result = self.run(*words, **options)
+        assert result.returncode == 0, result
+        return result.stdout
+
+    def submit(self, *words, **options):
+        """Returns the job's id. It runs in `work`."""
+        return self.ok("qsub", "-terse", "-cwd", *words, **options).strip().partition(".")[0]
+
+    def blocker(self, *flags, **options):
+        """Submits a job that runs until `release`."""
+        command = "until [ -e released ]; do sleep 0.05; done"
+        flags = "-N", "block", "-o", os.devnull, "-j", "y", *flags
+        return self.submit(*flags, "-b", "y", command, **options)
+
+    def release(self):
+        (self.work / "released").touch()
+
+    def output_of(self, script, *flags, **options):
+        """Runs a shell script as a job that must succeed, and returns all that it wrote."""
+        out = self.work / f"out.{os.urandom(4).hex()}"
+        flags = "-sync", "y", "-cwd", "-j", "y", "-o", out, *flags
+        result = self.run("qsub", *flags, input=f"#!/bin/bash\n{script}", **options)
+        assert result.returncode == 0, (result, out.exists() and out.read_bytes())
+        return out.read_text(errors="surrogateescape")
+
+    def script(self, name, text):
+        path = self.work / name
+        path.write_text(text if text.startswith("#!") else f"#!/bin/bash\n{text}")
+        path.chmod(0o755)
+        return path
+
+    def read(self, name):
+        """Waits until the file has a whole line, and returns its text."""
+        path = self.work / name
+        return until(lambda: path.exists() and (t := path.read_text()).endswith("\n") and t, name)
+
+    def states(self, job):
+        rows = (line.split() for line in self.ok("qstat", "-u", "*").splitlines()[2:])
+        return " ".join(sorted({row[4] for row in rows if row[0] == str(job)}))
+
+    def wait_state(self, job, states):
+        until(lambda: self.states(job) == states, f"job {job} to be {states!r}")
+
+    def wait_gone(self, *jobs):
+        for job in jobs:
+            self.wait_state(job, "")
+
+    def wait_empty(self):
+        until(lambda: not self.ok("qstat", "-u", "*"), "an empty queue")
+
+    def records(self, job):
+        """A job's accounting records, each as a dict of text."""
+        blocks = self.ok("qacct", "-j", job).split("=" * 62 + "\n")[1:]
+        pairs = ([line.partition(" ") for line in block.splitlines()] for block in blocks)
+        return [{name: value.strip() for name, _, value in block} for block in pairs]
+
+    def _edit(self, show, load, file, *name, **settings):
+        text = self.ok("qconf", show, *name, env={"SGE_SINGLE_LINE": "1"})
+        lines = [line for line in text.splitlines() if line.split()[0] not in settings]
+        lines += [f"{attribute} {value}" for attribute, value in settings.items()]
+        (self.folder / file).write_text("\n".join(lines) + "\n")
+        self.ok("qconf", load, self.folder / file)
+
+    def configure(self, **settings):
+        self._edit("-sconf", "-Mconf", "global", **settings)
+
+    def set_queue(self, queue="all.q", **settings):
+        for name, value in settings.items():
+            self.ok("qconf", "-rattr", "queue", name, value, queue)
+
+    def add_queue(self, name, **settings):
+        self._edit("-sq", "-Aq", "queue", "all.q", qname=name, **settings)
+
+    def add_pe(self, name, **settings):
+        self._edit("-sp", "-Ap", "pe", "mpi", pe_name=name, **settings)
+        self.ok("qconf", "-aattr", "queue", "pe_list", name, "all.q")
+
+    def add_complex(self, *lines):
+        (self.folder / "complexes").write_text(self.ok("qconf", "-sc") + "\n".join(lines) + "\n")
+        self.ok("qconf", "-Mc", self.folder / "complexes")
+
+    def host_dir(self, host):
+        return self.root / "hosts" / host.lower()
+
+    def pid(self, daemon, host=None):
+        """Of "master", "execd", or "shepherd" for the shepherds' parent."""
+        if daemon == "master":
+            return int((self.host_dir(self.head) / "master/master.pid").read_text())
+        return int((self.host_dir(host or self.hosts[0]) / f"execd/{daemon}.pid").read_text())
+
+    def kill(self, daemon, host=None):
+        os.kill(pid := self.pid(daemon, host), signal.SIGKILL)
+        until(lambda: not is_alive(pid), f"the {daemon} to die")
+
+    def logs(self):
+        return "".join(path.read_text() for path in self.host_dir("").glob("*/*/*.log"))
+
+    def processes(self):
+        """Every living process of this cluster: daemons, shepherds and jobs."""
+        found = []
+        for process in psutil.process_iter():
+            try:
+                if process.environ().get("SGE_ROOT") == str(self.root) and is_alive(process.pid):
+                    found.append(process)
+            except psutil.Error:
+                continue
+        return found
+
+    def shut_down(self):
+        self.run("qmod", "-d", "*")
+        self.run(GRIDLITE, "down", "--kill")
+
+    def stop(self):
+        """Also checks that nothing is left running, and that no daemon logged a fault."""
+        try:
+            for process in self._started:
+                process.kill()
+                process.communicate()
+            self.shut_down()
+            until(lambda: not self.processes(), "the cluster's processes to end", 20)
+        finally:
+            for process in self.processes():
+                process.kill()
+        logs = self.logs()
+        errors = [line for line in logs.splitlines() if " ERROR " in line]
+        unexpected = [e for e in errors if not any(re.search(p, e) for p in self.expected_errors)]
+        assert not unexpected and "Traceback" not in logs, logs
