@@ -5,8 +5,10 @@ import pwd
 import re
 import resource
 import signal
+import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -200,6 +202,31 @@ class Cluster:
         os.kill(pid := self.pid(daemon, host), signal.SIGKILL)
         until(lambda: not is_alive(pid), f"the {daemon} to die")
 
+    def altered(self, launcher, name, code):
+        """A copy of a launcher that runs `code` first: the real program, with a fault put in."""
+        *head, call = Path(launcher).read_text().splitlines(keepends=True)
+        return self.script(name, "".join([*head, code, "\n", call]))
+
+    def restart_master(self, code=""):
+        """The master alone, altered by `code`."""
+        self.kill("master")
+        launcher = self.host_dir(self.head) / "master/gridlite-master"
+        master = self.popen(self.altered(launcher, "master", code), "--detach", daemons=True)
+        assert master.stdout.read() == "ready", master.stderr.read()
+        self._started.remove(master)
+        threading.Thread(target=master.communicate, daemon=True).start()
+
+    def bounds(self, daemon="qmaster", host=None):
+        """From qping, by name: [now, bound, peak, refusals]."""
+        port = (self.common / "bootstrap").read_text().split("master_port")[1].split()[0]
+        if daemon == "execd":
+            port = (self.host_dir(host or self.hosts[0]) / "execd/port").read_text()
+        report = self.ok("qping", "-info", host or self.head, port, daemon, 1)
+        rows = (line.rsplit(None, 4) for line in report.splitlines() if line.startswith("  "))
+        return {name.strip(): list(map(int, figures)) for name, *figures in rows} | {
+            "port": int(port)
+        }
+
     def logs(self):
         return "".join(path.read_text() for path in self.host_dir("").glob("*/*/*.log"))
 
@@ -233,3 +260,57 @@ class Cluster:
         errors = [line for line in logs.splitlines() if " ERROR " in line]
         unexpected = [e for e in errors if not any(re.search(p, e) for p in self.expected_errors)]
         assert not unexpected and "Traceback" not in logs, logs
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        return listening.getsockname()[1]
+
+
+class SharedCluster(Cluster):
+    """Made with `init` and `join`, as an admin would. Its head is "localhost"."""
+
+    def __init__(self, folder, hosts=2, slots=4):
+        super().__init__(folder, hosts, slots)
+        self.head = "localhost"
+        self.hosts = [f"node{n + 1}" for n in range(hosts)]
+        self.port = free_port()
+        self.env |= {"GRIDLITE_HOST": self.head, "SGE_QMASTER_PORT": str(self.port)}
+        self._joined = {}
+
+    def start(self):
+        self.token = self.ok(GRIDLITE, "init", "--state-dir", self.root / "hosts").split()[-1]
+        for host in self.hosts:
+            joined = self.join(host, self.token, "--slots", self.slots)
+            assert joined.returncode == 0, joined
+        self.use_own_tmpdirs()
+
+    def on(self, host):
+        """The environment of a command that is run on that host."""
+        port = self._joined.setdefault(host, free_port())
+        return {"GRIDLITE_HOST": host, "SGE_EXECD_PORT": str(port)}
+
+    def join(self, host, token, *flags):
+        return self.run(GRIDLITE, "join", "127.0.0.1", token, *flags, env=self.on(host))
+
+    def shut_down(self):
+        self.run("qdel", "-u", "*")
+        until(lambda: not self.run("qstat", "-u", "*").stdout, "an empty queue")
+        for host in *self._joined, self.head:
+            self.run(GRIDLITE, "down", env=self.on(host) if host != self.head else {})
+
+
+def others_can_run_commands():
+    """Only root can act as other users, and only if they can read this installation."""
+    if os.getuid():
+        return False
+    probe = [sys.executable, "-c", "import gridlite_cli, msgpack"]
+    try:
+        return not subprocess.run(probe, user="nobody", cwd="/", capture_output=True).returncode
+    except PermissionError:
+        return False
+
+
+needs_other_users = pytest.mark.skipif(
+    not others_can_run_commands(), reason="needs root, and an installation that all can read"
+)

@@ -11,7 +11,13 @@ COMMANDS = (
     *("qacct", "qalter", "qconf", "qdel", "qhold", "qhost", "qlogin", "qmake", "qmod", "qping"),
     *("qquota", "qresub", "qrls", "qrsh", "qselect", "qstat", "qsub", "gridlite"),
 )
-_MODULES = {"gridlite": "admin", "qrsh_starter": "qrsh.starter"}
+_MODULES = {
+    "gridlite": "admin",
+    "qmake_sge": "qmake",
+    "qmake_shell": "qmake.shell",
+    "qrsh_starter": "qrsh.starter",
+    "drmaa_helper": "drmaa.helper",
+}
 
 
 def by_name() -> None:

@@ -27,12 +27,11 @@ def main(arguments: list[str]) -> int:
         body[part] for part in ("changes", "context", "hold", "release", "verify", "strict")
     ):
         raise Refusal("no job attribute modification requested", "`qalter -help` lists the options")
-    session = Session()
     if only_show:
         from gridlite_cli.submission.preview import preview
 
-        return preview(session, {"spec": {"name": "", **body["changes"]}})
-    return min(1, print_answers(session.ask("alter", body)))
+        return preview(body["changes"])
+    return min(1, print_answers(Session().ask("alter", body)))
 
 
 def read_changes(command: str, arguments: list[str]) -> tuple[dict[str, Any], bool]:

@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> int:
     if "-verify" in request.switches:
         from gridlite_cli.submission.preview import preview
 
-        return preview(session, submission)
+        return preview(submission["spec"])
     try:
         reply = session.ask("submit", submission)
     except Refusal as refusal:

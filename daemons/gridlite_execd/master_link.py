@@ -95,9 +95,9 @@ class MasterLink:
                 runs=self._runs.keys(),
                 load=self.load.current(),
             )
-            # The master's messages wait for its disk, so this answer comes before any of them.
-            await link.request("hello", dump(hello))
+            link.send("hello", dump(hello))
             self._runs.connect(link.send)
+            await link.request("welcome")
             log.info("connected to the master")
             self._link, self._trouble = link, ""
             self.tried.set()

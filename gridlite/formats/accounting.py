@@ -1,6 +1,9 @@
 """A line of Grid Engine's accounting file: 45 fields between colons."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from math import isfinite
+from operator import call
+from typing import Any, NamedTuple
 
 from gridlite.text import printable
 
@@ -61,3 +64,59 @@ def to_line(record: Record) -> str:
         f"{value:.6f}" if type(value) is float else printable(str(value)).replace(":", "?")
         for value in record
     )
+
+
+FIELDS = len(Record._fields)
+# Older versions end their records sooner, but all have the usage up to `io`.
+_FEWEST_FIELDS = Record._fields.index("io") + 1
+_CATEGORY = Record._fields.index("category")
+_TIMES = ("qsub_time", "start_time", "end_time", "ar_sub_time")
+# Later than the year 5000 in seconds: some descendants of Grid Engine count milliseconds.
+_LATEST_SECOND = 10**11
+
+
+def from_line(line: str) -> Record:
+    """Missing fields get their defaults, and extra ones are dropped. ValueError says what is bad."""
+    fields = line.split(":")
+    if len(fields) < _FEWEST_FIELDS:
+        raise ValueError(f"it has {len(fields)} of a record's {FIELDS} fields")
+    try:
+        record = _converted(fields)
+    except ValueError:
+        if (extra := len(fields) - FIELDS) <= 0:
+            raise
+        # A category such as "-l h_rt=1:00:00" may have been written with its colons.
+        category = slice(_CATEGORY, _CATEGORY + extra + 1)
+        fields[category] = [":".join(fields[category])]
+        record = _converted(fields)
+    if max(record.qsub_time, record.end_time) > _LATEST_SECOND:
+        seconds: dict[str, Any] = {name: getattr(record, name) // 1000 for name in _TIMES}
+        return record._replace(**seconds)
+    return record
+
+
+def _converted(fields: list[str]) -> Record:
+    try:
+        return Record(*map(call, _READERS, fields))
+    except ValueError:
+        return Record(*map(_leniently, Record._fields, _READERS, fields))
+
+
+def _leniently(name: str, read: Callable[[str], Any], text: str) -> Any:
+    """Versions differ in which counts they write with decimals."""
+    try:
+        return int(_finite(text)) if read is int else read(text)
+    except ValueError:
+        raise ValueError(f'its {name}, "{text[:40]}", is not a number') from None
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    if not isfinite(number):
+        raise ValueError(text)
+    return number
+
+
+_READERS: list[Callable[[str], Any]] = [
+    _finite if kind is float else kind for kind in Record.__annotations__.values()
+]

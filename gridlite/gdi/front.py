@@ -2,6 +2,7 @@
 
 import asyncio
 import grp
+import math
 import os
 import pwd
 import socket
@@ -9,7 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
-from gridlite.errors import Busy, ProtocolError
+from gridlite.errors import Busy, Interrupted, ProtocolError
 from gridlite.gdi.bounds import Bounds
 from gridlite.gdi.frames import SMALL_FRAME, Frame
 from gridlite.gdi.link import Link, in_background
@@ -21,8 +22,10 @@ MAX_BUFFERED_BYTES = 128 << 20
 # These only wait, and can be asked again at no loss, so they are the first to give way.
 RESUMABLE = ("wait", "await_start")
 SHED_RETRY_MS = 3000
-# How long a new connection is left to say what it wants, when others are waiting to get in.
-GRACE_SECONDS = 1
+# These wait for the disk. They are finished without their client, which then asks again.
+REPEATABLE = ("submit", "resubmit", "delete", "alter", "modify")
+# By request, how long a connection is left alone when others are waiting to get in.
+GRACE_SECONDS = {"": 1.0} | dict.fromkeys(RESUMABLE, 0.05) | dict.fromkeys(REPEATABLE, 0.25)
 NAME_CACHE_SECONDS = 60
 
 Serve = Callable[[Caller, Frame], Awaitable[object]]
@@ -86,15 +89,13 @@ class _Client(Link):
             self._request = ""
 
     def can_be_shed(self) -> bool:
-        if self._request and self._request not in RESUMABLE:
-            return False
         quiet = asyncio.get_running_loop().time() - self.heard_at
-        return hasattr(self, "transport") and quiet > (0.05 if self._request else GRACE_SECONDS)
+        return hasattr(self, "transport") and quiet > GRACE_SECONDS.get(self._request, math.inf)
 
     def shed(self) -> None:
         self._door.forget(self)
-        wait = SHED_RETRY_MS if self._request else 100
-        self.hang_up(Busy("the daemon is short of descriptors", wait))
+        cause, wait = "the daemon is short of descriptors", SHED_RETRY_MS if self._request else 100
+        self.hang_up(Interrupted(cause) if self._request in REPEATABLE else Busy(cause, wait))
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)

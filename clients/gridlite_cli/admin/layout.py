@@ -21,7 +21,10 @@ def write_common_files(cell: Cell) -> None:
     utilities = f"{cell.root}/utilbin/{ARCH}"
     for folder in cell.binaries, utilities, f"{cell.root}/util":
         os.makedirs(folder, exist_ok=True)
-    for folder, commands in (cell.binaries, COMMANDS), (utilities, ["qrsh_starter"]):
+    for folder, commands in (
+        (cell.binaries, [*COMMANDS, "qmake_sge"]),
+        (utilities, ["qrsh_starter", "qmake_shell"]),
+    ):
         for command in commands:
             write_launcher(f"{folder}/{command}", "gridlite_cli.launch", f"run({command!r})")
     write_atomically(f"{cell.root}/util/arch", f"#!/bin/sh\necho {ARCH}\n".encode(), 0o755)

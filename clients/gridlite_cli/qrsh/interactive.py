@@ -41,7 +41,7 @@ def start_job(
     if "-verify" in request.switches:
         from gridlite_cli.submission.preview import preview
 
-        return preview(session, submission)
+        return preview(submission["spec"])
     reply = session.ask("submit", submission)
     if "verdict" in reply:
         (err if "job" in reply else out)(reply["verdict"])

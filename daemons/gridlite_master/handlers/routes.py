@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from gridlite.errors import Busy, Refusal
-from gridlite.gdi import requests
+from gridlite.gdi import queries, requests
 from gridlite.gdi.checking import parse
 from gridlite.gdi.frames import Frame, pack, unpack
 from gridlite.gdi.link import in_background
@@ -15,7 +15,7 @@ from gridlite.model.config.edits import Edit
 from gridlite.model.config.views import Show
 from gridlite.model.jobs import Caller
 from gridlite.model.site import Site
-from gridlite_master.handlers import admin, jobs, waiting
+from gridlite_master.handlers import admin, jobs, listings, waiting
 from gridlite_master.handlers.call import Call
 from gridlite_master.server.master import Master
 from gridlite_master.state.rights import is_manager, is_operator
@@ -32,7 +32,7 @@ class Access(Enum):
 
 class Route(NamedTuple):
     access: Access
-    request: type
+    request: type[object]
     # Takes the Call and the checked request. It may be a coroutine function.
     handler: Callable[[Call, Any], Any]
     # Such a request is done at most once, and answered when it is on disk.
@@ -47,6 +47,13 @@ ROUTES = {
     "modify": Route(Access.SUBMITTER, requests.Modify, jobs.modify, True),
     "wait": Route(Access.SUBMITTER, requests.Wait, waiting.wait),
     "await_start": Route(Access.SUBMITTER, requests.Wait, waiting.await_start),
+    "list_jobs": Route(Access.SUBMITTER, queries.ListJobs, listings.list_jobs),
+    "describe_jobs": Route(Access.SUBMITTER, queries.DescribeJobs, listings.describe_jobs),
+    "list_obstacles": Route(Access.SUBMITTER, queries.ListObstacles, listings.list_obstacles),
+    "list_queues": Route(Access.SUBMITTER, queries.ListQueues, listings.list_queues),
+    "list_hosts": Route(Access.SUBMITTER, queries.ListHosts, listings.list_hosts),
+    "list_quotas": Route(Access.SUBMITTER, queries.ListQuotas, listings.list_quotas),
+    "list_accounting": Route(Access.MEMBER, queries.ListAccounting, listings.list_accounting),
     "status": Route(Access.MEMBER, requests.Nothing, admin.status),
     "ping": Route(Access.MEMBER, requests.Ping, admin.ping),
     "show_config": Route(Access.SUBMITTER, Show, admin.show_config),

@@ -98,10 +98,11 @@ class _HostLink(Link):
                 earlier.transport.abort()
             self._master.links[name] = self
             log.info("host %s has connected", name)
-            self.send("ok", None, frame.id)
             on_hello(cluster, host, hello, self._address())
         elif self._master.links.get(name) is not self:
             raise ProtocolError("a host's first message is hello")
+        elif frame.kind == "welcome":
+            self.send("ok", None, frame.id)
         elif frame.kind == "report":
             on_report(cluster, host, parse(Report, frame.body))
         elif frame.kind == "progress":

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from gridlite.errors import Refusal
@@ -12,6 +13,9 @@ from gridlite_master.state.effects import HistoryEntry
 
 FORMAT = 1
 PAGE_ROWS = 1000
+PAGE_BYTES = 512 << 10
+# A search that no index helps goes through this many entries at a time, as commits wait for it.
+SEARCH_ROWS = 10_000
 
 # Text that users chose is stored as bytes, since it need not be UTF-8.
 _SCHEMA = f"""
@@ -115,6 +119,32 @@ class Spool:
             HistoryRow(number, line, os.fsdecode(reason), outcome and unpack(outcome))
             for number, line, reason, outcome in rows
         ]
+
+    def accounting(
+        self, after: int, job: int | None, name: str, owner: str
+    ) -> tuple[list[tuple[str, str]], int | None]:
+        """A page of accounting lines with their reasons, and the `after` of the next, if any."""
+        (newest,) = self._db.execute("SELECT coalesce(max(number), 0) FROM history").fetchone()
+        last = min(after + SEARCH_ROWS, newest) if job is None else newest
+        wanted = {
+            "job": job,
+            "name": os.fsencode(name) or None,
+            "owner": os.fsencode(owner) or None,
+        }
+        tests = "".join(f" AND {key} = :{key}" for key in wanted if wanted[key] is not None)
+        rows = self._db.execute(
+            "SELECT number, line, reason FROM history "
+            f"WHERE number > :after AND number <= :last AND line != ''{tests} ORDER BY number",
+            {"after": after, "last": last, **wanted},
+        )
+        page, size = [], 0
+        with closing(rows):
+            for number, line, reason in rows:
+                page.append((line, os.fsdecode(reason)))
+                size += len(line) + len(reason)
+                if size >= PAGE_BYTES:
+                    return page, number
+        return page, last if last < newest else None
 
     def close(self) -> None:
         self._db.close()

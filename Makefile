@@ -1,0 +1,38 @@
+# The system's Python comes first, as other users must be able to run what the tests install.
+PYTHON ?= $(shell for python in /usr/bin/python3 python3; do \
+	$$python -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2> /dev/null \
+	&& echo $$python && break; done)
+VENV := .venv
+INSTALLED := $(VENV)/installed
+
+.PHONY: demo test lint format wheel clean
+
+demo: $(INSTALLED)
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" docs/demo.sh
+
+test: $(INSTALLED)
+	$(VENV)/bin/pytest -n 2 $(TESTS)
+
+lint: $(INSTALLED)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+format: $(INSTALLED)
+	$(VENV)/bin/ruff check --fix
+	$(VENV)/bin/ruff format
+
+wheel: $(INSTALLED)
+	$(VENV)/bin/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist .
+
+clean:
+	rm -rf $(VENV) dist .*_cache .hypothesis
+
+$(INSTALLED): pyproject.toml requirements-dev.txt
+	@test -n "$(PYTHON)" || { echo 'Python 3.11 or newer is needed, with venv' \
+		'(on Debian: apt install python3-venv)' >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement requirements-dev.txt
+	$(VENV)/bin/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@

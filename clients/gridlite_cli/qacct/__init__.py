@@ -1,0 +1,67 @@
+"""qacct: shows the records of jobs that have ended, or sums their usage."""
+
+from gridlite.errors import Refusal
+from gridlite.text import is_number
+from gridlite_cli.flags import Flag, print_help, table, wants_help
+from gridlite_cli.output import advise, out
+from gridlite_cli.qacct import sources
+from gridlite_cli.qacct.record_text import describe
+from gridlite_cli.qacct.selection import Selection
+from gridlite_cli.qacct.summary import Summary
+from gridlite_cli.reports import options as reading
+from gridlite_cli.reports.printing import print_lines
+
+FLAGS = table(
+    Flag("-A", "[account]", "sum by account, or only this one"),
+    Flag("-ar", "[id]", "sum by advance reservation, or only this one"),
+    Flag("-b", "time", "only jobs that started at or after [[CC]YY]MMDDhhmm[.SS]"),
+    Flag("-d", "days", "only jobs of so many days: after -b, before -e, or up to now"),
+    Flag("-D", "[department]", "sum by department, or only this one"),
+    Flag("-e", "time", "only jobs that started at or before this time"),
+    Flag("-E", "", "-b, -d and -e go by when a job ended"),
+    Flag("-f", "file", "read this accounting file, or for - standard input; needs no cluster"),
+    Flag("-g", "[group]", "sum by group, or only this one, by name or id"),
+    Flag("-h", "[host]", "sum by host, or only this one"),
+    Flag("-help", "", "print this help"),
+    Flag("-j", "[job]", "print the records of this id, name or pattern, or of every job"),
+    Flag("-l", "resource=value,...", "only jobs that ran in queues which offer these"),
+    Flag("-m", "", "leave out the tasks of parallel jobs"),
+    Flag("-o", "[owner]", "sum by owner, or only this one"),
+    Flag("-P", "[project]", "sum by project, or only this one"),
+    Flag("-pe", "[pe]", "sum by parallel environment, or only this one"),
+    Flag("-q", "[queue]", "sum by cluster queue, or by instance of the queues that match"),
+    Flag("-slots", "[number]", "sum by number of slots, or only this one"),
+    Flag("-t", "first[-last[:step]]", "with -j JOB, only these tasks"),
+    Flag("-u", "[owner]", "the same as -o"),
+)
+
+
+def main(arguments: list[str]) -> int:
+    if wants_help(arguments):
+        return print_help("qacct [options]", FLAGS)
+    # A word before any flag names the file.
+    named = ["-f"] if arguments and not arguments[0].startswith("-") else []
+    options = reading.read("qacct", FLAGS, named + arguments)
+    if "-u" in options:
+        options.setdefault("-o", []).extend(options.pop("-u"))
+    selection, summary, job = Selection(options), Summary(options), options.last("-j")
+    for record, reason in sources.records(options):
+        if selection.takes(record):
+            summary.add(record)
+            if "-j" in options:
+                out(describe(record))
+                task = f".{record.taskid}" if record.taskid else ""
+                advise(reason and f"job {record.jobnumber}{task}: {reason}")
+    selection.report_left_out()
+    if not job:
+        print_lines(summary.lines())
+    elif summary.is_empty and selection.tasks and is_number(job):
+        first, last, step = (
+            selection.tasks[0].start,
+            selection.tasks[0].stop,
+            selection.tasks[0].step,
+        )
+        raise Refusal(f"error: Job-array tasks {job}.{first}-{last - 1}:{step} not found")
+    elif summary.is_empty:
+        raise Refusal(f"error: job {'id' if is_number(job) else 'name'} {job} not found")
+    return 0

@@ -1,0 +1,67 @@
+"""qquota: shows how much of each resource quota is in use."""
+
+from __future__ import annotations
+
+from gridlite.text import printable
+from gridlite_cli.flags import Flag, print_help, table, wants_help
+from gridlite_cli.reports import markup
+from gridlite_cli.reports import options as reading
+from gridlite_cli.reports.printing import print_lines
+from gridlite_cli.session import Session
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from gridlite_cli.reports.job_rows import Row
+
+FLAGS = table(
+    Flag("-h", "[host,...]", "only quotas on these hosts or host groups"),
+    Flag("-help", "", "print this help"),
+    Flag("-l", "[resource,...]", "only quotas on these resources"),
+    Flag("-P", "[project,...]", "only quotas on these projects"),
+    Flag("-pe", "[pe,...]", "only quotas on these parallel environments"),
+    Flag("-q", "[queue,...]", "only quotas on these cluster queues"),
+    Flag("-u", "[user,...]", "the quotas of these users instead of your own; '*' for all"),
+    Flag("-xml", "", "print XML"),
+)
+_LISTS = {"projects": "-P", "pes": "-pe", "queues": "-q", "hosts": "-h", "resources": "-l"}
+_NAMESPACE = f"{markup.SCHEMAS.replace('/source/', '/source/source/')}/qquota/qquota.xsd"
+
+
+def main(arguments: list[str]) -> int:
+    if wants_help(arguments):
+        return print_help("qquota [options]", FLAGS)
+    given = reading.read("qquota", FLAGS, arguments, "error: ")
+    session = Session()
+    options = reading.with_defaults("qquota", FLAGS, session.cell, given)
+    request: Row = {field: options.names(flag) for field, flag in _LISTS.items()}
+    quotas = list(session.pages("list_quotas", request | {"users": options.users("-u")}))
+    print_lines(_xml(quotas) if "-xml" in options else _text(quotas))
+    return 0
+
+
+def _text(quotas: list[Row]) -> Iterator[str]:
+    if quotas:
+        yield from ("resource quota rule limit                filter", "-" * 80)
+    for quota in quotas:
+        used = "" if quota["used"] is None else f"{quota['used_text']}/"
+        limit = f"{quota['resource']}={used}{quota['limit']}"
+        filters = " ".join(f"{scope} {members}" for scope, members in quota["filters"].items())
+        yield printable(f"{quota['rule']:<18.18} {limit:<20.20} {filters or '-'}")
+
+
+def _xml(quotas: list[Row]) -> Iterator[str]:
+    yield from (markup.DECLARATION, f'<qquota_result xmlns="{_NAMESPACE}">')
+    for quota in quotas:
+        yield " <{}>".format(markup.tag("qquota_rule", "'", name=quota["rule"]))
+        for scope, members in quota["filters"].items():
+            for member in members.strip("{}").split(","):
+                element = f"x{scope}" if member.startswith("!") else scope
+                yield f"   {markup.leaf(element, member.removeprefix('!'))}"
+        attributes = {"resource": quota["resource"], "limit": quota["limit"]}
+        if quota["used"] is not None:
+            attributes["value"] = quota["used_text"]
+        yield "   <{}/>".format(markup.tag("limit", "'", **attributes))
+        yield " </qquota_rule>"
+    yield "</qquota_result>"

@@ -1,0 +1,74 @@
+"""qstat -g c: each cluster queue's slots, summed by state."""
+
+from __future__ import annotations
+
+from gridlite_cli.qstat.listing import grouping_of, name_width
+from gridlite_cli.reports.markup import qstat_document
+from gridlite_cli.reports.queue_choice import queue_filter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from gridlite_cli.reports.job_rows import Row
+    from gridlite_cli.reports.markup import Element
+    from gridlite_cli.reports.options import Options
+    from gridlite_cli.session import Session
+
+_TOTALS = ("used", "resv", "available", "total", "temp_disabled", "manual_intervention")
+_STATES = {
+    "s": "suspend_manual", "A": "suspend_threshold", "S": "suspend_on_subordinate",
+    "C": "suspend_calendar", "u": "unknown", "a": "load_alarm", "d": "disabled_manual",
+    "D": "disabled_calendar", "c": "ambiguous", "o": "orphaned", "E": "error",
+}  # fmt: skip
+
+
+def report(session: Session, options: Options) -> Iterator[str]:
+    grouping_of(options)
+    instances: dict[str, list[Row]] = {}
+    for instance in session.pages("list_queues", {"queues": queue_filter(options)}):
+        instances.setdefault(instance["queue"], []).append(instance)
+    summaries = {name: _summary(instances[name]) for name in sorted(instances)}
+    states = _STATES if "-ext" in options else {}
+    return (_xml if "-xml" in options else _text)(summaries, states)
+
+
+def _summary(instances: list[Row]) -> Row:
+    sums: Row = dict.fromkeys((*_TOTALS, *_STATES.values()), 0)
+    for instance in instances:
+        slots, state = instance["slots"], instance["state"]
+        sums["used"] += instance["used"]
+        sums["total"] += slots
+        if not state:
+            sums["available"] += max(0, slots - instance["used"])
+        else:
+            sums["manual_intervention" if set(state) & set("cdsuE") else "temp_disabled"] += slots
+        for letter in state:
+            sums[_STATES[letter]] += slots
+    measured = [each for each in instances if each["np_load_avg"] is not None]
+    weight = sum(each["slots"] for each in measured)
+    load = sum(each["np_load_avg"] * each["slots"] for each in measured)
+    return sums | {"load": load / weight if weight else None}
+
+
+def _text(summaries: dict[str, Row], states: dict[str, str]) -> Iterator[str]:
+    width = name_width(summaries)
+    if summaries:
+        titles = " CQLOAD   USED    RES  AVAIL  TOTAL aoACDS  cdsuE "
+        letters = "".join(f"{letter:>6}" for letter in states)
+        yield f"{'CLUSTER QUEUE':<{width}.{width}} {titles}{letters or ' '}"
+        yield "-" * (44 + max(width, 36) + 6 * len(states))
+    for name, sums in summaries.items():
+        load = "-NA-" if sums["load"] is None else f"{sums['load']:.2f}"
+        totals = "".join(f"{sums[key]:6} " for key in _TOTALS)
+        by_state = "".join(f"{sums[key]:5} " for key in states.values())
+        yield f"{name:<{width}.{width}} {load:>7} {totals}{by_state}"
+
+
+def _xml(summaries: dict[str, Row], states: dict[str, str]) -> Iterator[str]:
+    queues: list[Element] = []
+    for name, sums in summaries.items():
+        load = [] if sums["load"] is None else [("load", f"{sums['load']:.5f}")]
+        counts = [(key, sums[key]) for key in (*_TOTALS, *states.values())]
+        queues.append(("cluster_queue_summary", [("name", name), *load, *counts]))
+    return qstat_document("job_info", "qstat", queues)

@@ -1,0 +1,119 @@
+"""Fetches the jobs and queues of a listing, and puts them in the order in which they are shown."""
+
+from __future__ import annotations
+
+import os
+
+from gridlite.errors import Refusal
+from gridlite_cli.reports import job_rows
+from gridlite_cli.reports.options import Options, misuse
+from gridlite_cli.reports.queue_choice import queue_filter, state_letters
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from gridlite_cli.reports.job_rows import Row
+    from gridlite_cli.session import Session
+
+_STAGES = {"r": "running", "s": "suspended", "S": "suspended", "p": "pending", "z": "finished"}
+_HOLDS = "uosdja"
+
+
+class Listing:
+    def __init__(self, session: Session, options: Options) -> None:
+        grouping = grouping_of(options)
+        self.is_full = "-f" in options or "-F" in options or "-explain" in options
+        self.by_slot = "t" in grouping or "-t" in options
+        self.explained = state_letters(options, "-explain", "aAcE")
+        self.load_value = os.environ.get("SGE_LOAD_AVG") or "load_avg"
+        self._by_task = "d" in grouping
+        wanted = queue_filter(options)
+        rows = list(session.pages("list_jobs", _job_request(options, wanted)))
+        self._runs = [row for row in rows if "grants" in row]
+        self._pending = [row for row in rows if "grants" not in row and row["state"] != "z"]
+        self._pending.sort(key=lambda row: -row["priority"])
+        self._finished = [row for row in rows if row["state"] == "z"]
+
+        # Grid Engine lists running jobs by queue whenever it has had to fetch the queues.
+        self._in_queue_order = bool(self.is_full or wanted or grouping or "-urg" in options)
+        self.queues: list[Row] = []
+        if self._in_queue_order:
+            resources = options.names("-F") if "-F" in options else None
+            request = {"queues": wanted, "resources": resources, "load_value": self.load_value}
+            queues = session.pages("list_queues", dict(request))
+            self.queues = [each for each in queues if each["used"] or "-ne" not in options]
+        self._shares = self._shares_of(self._runs) if self.queues else {}
+
+    def running_in(self, queue: Row) -> Iterable[Row]:
+        return self._slots_of(self._shares.get(queue["name"], []))
+
+    def running(self) -> Iterable[Row]:
+        if self._in_queue_order:
+            return (row for queue in self.queues for row in self.running_in(queue))
+        return self._slots_of(
+            share
+            for run in self._runs
+            for shares in self._shares_of([run]).values()
+            for share in shares
+        )
+
+    def pending(self) -> Iterable[Row]:
+        return job_rows.by_task(self._pending) if self._by_task else self._pending
+
+    def finished(self) -> Iterable[Row]:
+        return job_rows.by_task(self._finished) if self._by_task else self._finished
+
+    def queue_names(self) -> list[str]:
+        granted = [name for run in self._runs for name, _ in run["grants"]]
+        return [queue["name"] for queue in self.queues] or granted
+
+    def _shares_of(self, runs: list[Row]) -> dict[str, list[Row]]:
+        return job_rows.by_instance(runs, everywhere=self.is_full or self.by_slot)
+
+    def _slots_of(self, shares: Iterable[Row]) -> Iterable[Row]:
+        return job_rows.by_slot(shares) if self.by_slot else shares
+
+
+def grouping_of(options: Options) -> str:
+    letters = "".join(options.names("-g"))
+    if wrong := letters.strip("cdt"):
+        raise Refusal(f"wrong character '{wrong[0]}' for -g option", "-g takes c, d and t")
+    return letters
+
+
+def name_width(names: Iterable[str]) -> int:
+    """The width of a column of queue names, which SGE_LONG_QNAMES sets; -1 fits the longest."""
+    setting = os.environ.get("SGE_LONG_QNAMES", "30").strip()
+    if setting == "-1":
+        return max([30, *map(len, names)])
+    return min(max(10, int(setting[:9])), 1000) if setting.isascii() and setting.isdigit() else 30
+
+
+def _job_request(options: Options, wanted: dict[str, object]) -> dict[str, object]:
+    stages, holds = _states(options.last("-s", "a"))
+    return {
+        "users": options.names("-u") or ["$user"],
+        "stages": stages,
+        "holds": holds,
+        "queues": wanted if wanted.keys() - {"states"} else None,
+        "detail": any(flag in options for flag in ("-ext", "-pri", "-urg", "-r", "-t")),
+    }
+
+
+def _states(text: str) -> tuple[list[str], str]:
+    """The stages and the kinds of hold that -s asks for."""
+    letters = holds = ""
+    rest = text.replace(",", "")
+    while rest:
+        letter, rest = rest[0], rest[1:]
+        if letter == "h":
+            has_kind = bool(rest) and rest[0] in _HOLDS
+            holds += rest[0] if has_kind else _HOLDS
+            letters, rest = letters + "p", rest[has_kind:]
+        elif letter == "a" or letter in _STAGES:
+            letters += letter.replace("a", "prs")
+        else:
+            hint = "-s takes p, r, s, z, a and h, and after an h one of u, o, s, d, j and a"
+            raise misuse("qstat", "ERROR! wrong argument to -s option", hint)
+    return [_STAGES[letter] for letter in letters], holds

@@ -1,0 +1,133 @@
+"""The list of jobs as XML, with or without the queues."""
+
+from __future__ import annotations
+
+import time
+
+from gridlite_cli.qstat.listing import Listing
+from gridlite_cli.reports.job_table import GIB
+from gridlite_cli.reports.markup import qstat_document, tag
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from gridlite_cli.reports.job_rows import Row
+    from gridlite_cli.reports.markup import Element
+    from gridlite_cli.reports.options import Options
+    from gridlite_cli.session import Session
+
+
+def report(session: Session, options: Options) -> Iterator[str]:
+    listing = Listing(session, options)
+
+    def jobs(stage: str, rows: Iterable[Row]) -> list[Element]:
+        start = tag("job_list", state=stage)
+        return [(start, list(_job(row, options, listing))) for row in rows]
+
+    if listing.is_full:
+        running: list[Element] = [
+            ("Queue-List", [*_queue(each, listing), *jobs("running", listing.running_in(each))])
+            for each in listing.queues
+        ]
+    else:
+        running = jobs("running", listing.running())
+    others = jobs("pending", listing.pending()) + jobs("zombie", listing.finished())
+    return qstat_document("job_info", "qstat", [("queue_info", running), ("job_info", others)])
+
+
+def _queue(queue: Row, listing: Listing) -> Iterator[Element]:
+    yield "name", queue["name"]
+    yield "qtype", queue["type"]
+    yield "slots_used", queue["used"]
+    yield "slots_resv", 0
+    yield "slots_total", queue["slots"]
+    if isinstance(queue["load"], float | int):
+        yield "load_avg", f"{queue['load']:.5f}"
+    yield from ((name, queue[name]) for name in ("arch", "state") if queue[name])
+    for letter, reasons in queue.get("reasons", {}).items():
+        if letter in listing.explained and reasons:
+            if letter in "aA":
+                kind = "load" if letter == "a" else "suspend"
+                yield f"{kind}-alarm-reason", "\n\t".join(reasons)
+            else:
+                yield from (("message", reason) for reason in reasons)
+    for each in queue.get("resources", ()):
+        yield tag("resource", name=each["name"], type=each["source"]), each["text"]
+
+
+def _job(row: Row, options: Options, listing: Listing) -> Iterator[Element]:
+    ext, pri, urg = "-ext" in options, "-pri" in options, "-urg" in options
+    yield "JB_job_number", row["id"]
+    yield "JAT_prio", f"{row['priority']:.5f}"
+    if ext or pri:
+        yield "JAT_ntix", f"{row['normalised_tickets']:.5f}"
+    if pri:
+        yield "JB_nppri", f"{row['normalised_priority']:.5f}"
+    if pri or urg:
+        yield "JB_nurg", f"{row['normalised_urgency']:.5f}"
+    if urg:
+        yield from (("JB_rrcontr", f"{row['urgency']:.0f}"), ("JB_wtcontr", 0), ("JB_dlcontr", 0))
+    if pri:
+        yield "JB_priority", row["posix_priority"]
+    yield "JB_name", row["name"]
+    yield "JB_owner", row["owner"]
+    if ext:
+        yield "JB_project", row["project"]
+        yield "JB_department", row["department"]
+    yield "state", row["state"]
+    if not ext or pri or urg or "-t" in options:
+        yield "JAT_start_time" if "grants" in row else "JB_submission_time", _date(row["time"])
+    if urg and row["deadline"]:
+        yield "JB_deadline", _date(row["deadline"])
+    if ext:
+        yield from _usage_and_tickets(row)
+    if not listing.is_full:
+        yield "queue_name", row.get("queue", "")
+    if listing.by_slot:
+        yield "master", row.get("role", "")
+    yield "slots", row["slots"]
+    if row["tasks"]:
+        yield "tasks", row["tasks"]
+    if "-r" in options:
+        yield from _requests(row)
+        if "-ncb" not in options:
+            yield "binding", row["binding"] or "NONE"
+
+
+def _usage_and_tickets(row: Row) -> Iterator[Element]:
+    if usage := row.get("usage"):
+        yield "cpu_usage", f"{usage['cpu']:.5f}"
+        yield from ((f"{name}_usage", f"{usage[name] / GIB:.5f}") for name in ("mem", "io"))
+    yield "tickets", 0
+    yield "JB_override_tickets", row["override_tickets"]
+    yield "JB_jobshare", row["job_share"]
+    yield from (("otickets", 0), ("ftickets", 0), ("stickets", 0), ("JAT_share", "0.00000"))
+
+
+def _requests(row: Row) -> Iterator[Element]:
+    yield "full_job_name", row["name"]
+    if row["requested_pe"]:
+        yield tag("requested_pe", name=row["requested_pe"]), row["slot_ranges"]
+    if "pe" in row:
+        yield tag("granted_pe", name=row["pe"]), row["granted_slots"]
+    if row["checkpoint"]:
+        yield "JB_checkpoint_name", row["checkpoint"]
+    for name, text, urgency in row["hard_resources"]:
+        yield tag("hard_request", name=name, resource_contribution=f"{urgency:f}"), text
+    for name, text in row["soft_resources"]:
+        yield tag("soft_request", name=name), text
+    for element, key in (
+        ("hard_req_queue", "hard_queues"),
+        ("soft_req_queue", "soft_queues"),
+        ("master_hard_req_queue", "master_queues"),
+        ("predecessor_jobs_req", "hold_jobs"),
+        ("predecessor_jobs", "predecessors"),
+        ("ad_predecessor_jobs_req", "hold_arrays"),
+        ("ad_predecessor_jobs", "array_predecessors"),
+    ):
+        yield from ((element, value) for value in row[key])
+
+
+def _date(moment: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(moment))

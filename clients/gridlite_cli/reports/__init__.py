@@ -1,0 +1,1 @@
+"""What the commands that only report have in common: qstat, qhost, qselect, qquota, qacct."""

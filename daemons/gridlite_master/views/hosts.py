@@ -1,0 +1,60 @@
+"""The list of execution hosts, after the pseudo-host `global`."""
+
+from collections.abc import Iterator
+
+from gridlite.errors import Refusal
+from gridlite.gdi.queries import ListHosts
+from gridlite.model import patterns
+from gridlite.model.config.store import GLOBAL
+from gridlite_master.scheduler.needs import parse_requests
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.views import paging, resources
+from gridlite_master.views.paging import Item, Page, Step
+
+_SUMMARY = (
+    *("arch", "num_proc", "m_socket", "m_core", "m_thread", "load_avg"),
+    *("mem_total", "mem_used", "swap_total", "swap_used"),
+)
+
+
+def list_hosts(cluster: Cluster, request: ListHosts) -> Page:
+    return paging.page_of(_steps(cluster, request))
+
+
+def _steps(cluster: Cluster, request: ListHosts) -> Iterator[Step]:
+    site = cluster.site
+    try:
+        wanted = parse_requests(site, request.offering)
+    except Refusal as refusal:
+        raise Refusal(f"error: {refusal.message}", refusal.hint) from None
+    named = {host for name in request.hosts for host in _named(cluster, name)}
+    cost = 10 if request.resources is None and not wanted else 70
+    hostname = site.complexes["hostname"]
+    # The empty name sorts first, and stands for the global host.
+    for place in "", *sorted(site.exec_hosts):
+        if request.after is not None and place <= request.after:
+            continue
+        chosen = not (place and request.hosts) or place in named
+        if chosen and wanted:
+            own_name = [resources.Figure(hostname, "hf", place, place)] if place else []
+            chosen = resources.meets([*resources.of_host(cluster, place), *own_name], wanted)
+        yield place, [_row(cluster, place, request)] if chosen else [], cost
+
+
+def _named(cluster: Cluster, name: str) -> list[str]:
+    site = cluster.site
+    if name in site.host_groups or patterns.is_pattern(name):
+        return [host for host in site.exec_hosts if cluster.layout.names_host(name, host)]
+    if host := site.host_index.resolve(name):
+        return [host]
+    raise Refusal(f'error: can\'t resolve hostname "{name}"', "`qconf -sel` lists the hosts")
+
+
+def _row(cluster: Cluster, place: str, request: ListHosts) -> Item:
+    host = cluster.hosts.get(place)
+    load = resources.current_load(cluster, host) if host else {}
+    row: Item = {"name": place or GLOBAL} | {name: load.get(name) for name in _SUMMARY}
+    if request.resources is not None:
+        figures = resources.of_host(cluster, place)
+        row["resources"] = resources.shown(cluster.site, figures, request.resources, True)
+    return row

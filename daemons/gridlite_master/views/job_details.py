@@ -1,0 +1,83 @@
+"""All about some jobs: an item for each job, then one for each of its running or failed tasks."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gridlite.gdi.checking import dump
+from gridlite.gdi.queries import DescribeJobs
+from gridlite.model import patterns
+from gridlite.model.jobs import Caller
+from gridlite.text import is_number
+from gridlite_master.scheduler.offers import matcher_for
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.jobs import Demand, Job
+from gridlite_master.state.rights import may_read
+from gridlite_master.views import paging, standing
+from gridlite_master.views.obstacles import Obstacles
+from gridlite_master.views.paging import Item, Page, Step
+from gridlite_master.views.usage import usage_of
+
+_TASK_COST = 15
+
+
+def describe_jobs(cluster: Cluster, caller: Caller, request: DescribeJobs) -> Page:
+    return paging.page_of(_steps(cluster, caller, request))
+
+
+def _steps(cluster: Cluster, caller: Caller, request: DescribeJobs) -> Iterator[Step]:
+    first = request.after[0] if request.after else 0
+    # A task's id after the job's, as in 7.2, selects the whole job.
+    heads = {word: word.partition(".")[0] for word in request.jobs}
+    ids = {int(head) for head in heads.values() if is_number(head)}
+    names = [word for word, head in heads.items() if not is_number(head)]
+    known = (cluster.jobs[id] for id in sorted(ids) if id >= first and id in cluster.jobs)
+    obstacles = Obstacles(cluster)
+    for job in paging.jobs_from(cluster, first) if names else known:
+        if not (job.id in ids or any(patterns.glob(name, job.spec.name) for name in names)):
+            yield (job.id, paging.PAST_ALL_TASKS), (), len(names)
+            continue
+        first_task = paging.first_task(request.after, job)
+        if not first_task:
+            reasons, cost = obstacles.of(job)
+            item = _job_item(cluster, caller, job) | {"obstacles": reasons}
+            yield (job.id, 0), [item], cost + paging.cost_of(item)
+        for task in sorted(task for task in (*job.runs, *job.errors) if task >= first_task):
+            item = _task_item(job, task)
+            yield (job.id, task), [item], _TASK_COST + len(item.get("error", "")) // 16
+
+
+def _job_item(cluster: Cluster, caller: Caller, job: Job) -> Item:
+    spec, owner = replace(job.spec, script=b""), job.owner
+    if not may_read(cluster.site, caller, job):
+        # The command of a binary job may be a whole command line.
+        command = "" if spec.binary else spec.command
+        spec = replace(spec, environment=b"", arguments=(), command=command)
+    matcher = matcher_for(cluster.layout, Demand.of(owner, spec), "")
+    later = [cluster.jobs[id] for id in sorted(cluster.successors.get(job.id, ()))]
+    return {
+        "id": job.id,
+        "spec": dump(spec),
+        "owner": owner.user,
+        "uid": owner.uid,
+        "group": owner.group,
+        "gid": owner.gid,
+        "host": owner.host,
+        "submitted_at": int(job.submitted_at),
+        "normalised_urgency": standing.LEVEL,
+        "hard_values": {each.name: (each.type, value) for each, value in matcher.hard.items()},
+        "soft_values": {each.name: (each.type, value) for each, value in matcher.soft.items()},
+        "predecessors": sorted(job.predecessors),
+        "array_predecessors": sorted(job.array_predecessors),
+        "successors": [each.id for each in later if job.id in each.predecessors],
+        "array_successors": [each.id for each in later if job.id in each.array_predecessors],
+    }
+
+
+def _task_item(job: Job, task: int) -> Item:
+    if (run := job.runs.get(task)) is None:
+        return {"task": task, "error": job.errors[task]}
+    return {
+        "task": task,
+        "started_at": int(run.record.started_at),
+        "usage": usage_of(run.progress.values()),
+    }

@@ -1,0 +1,151 @@
+"""The list of jobs: a row for each run, and one for each state that a job has pending tasks in."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from gridlite.gdi.queries import ListJobs
+from gridlite.model import patterns
+from gridlite.model.jobs import Caller, JobSpec, describe_slot_ranges
+from gridlite_master.state.cluster import Cluster, FinishedJob
+from gridlite_master.state.jobs import Job, Run
+from gridlite_master.state.rights import department_of
+from gridlite_master.views import paging, standing, states
+from gridlite_master.views.paging import PAST_ALL_TASKS, Item, Page, Step
+from gridlite_master.views.queue_filter import Prospects
+from gridlite_master.views.usage import usage_of
+
+# In a JobCursor, added to the id of a finished job: those come after all others.
+_FINISHED = 1 << 62
+_ROW_COST = 4
+
+
+def list_jobs(cluster: Cluster, caller: Caller, request: ListJobs) -> Page:
+    return paging.page_of(_Listing(cluster, caller, request).steps())
+
+
+class _Listing:
+    def __init__(self, cluster: Cluster, caller: Caller, request: ListJobs) -> None:
+        self.cluster = cluster
+        self.request = request
+        users = [caller.user if user == "$user" else user for user in request.users]
+        self.shows_owner = cache(lambda name: any(patterns.glob(user, name) for user in users))
+        self.prospects = request.queues and Prospects(cluster, request.queues)
+
+    def steps(self) -> Iterator[Step]:
+        stages, after = self.request.stages, self.request.after
+        first = after[0] if after else 0
+        shows_runs = "running" in stages or "suspended" in stages
+        shows_pending = "pending" in stages
+        if first < _FINISHED and (shows_runs or shows_pending):
+            for job in paging.jobs_from(self.cluster, first):
+                done = job.id, PAST_ALL_TASKS
+                if done == after or not self.shows_owner(job.owner.user):
+                    yield done, (), 1
+                    continue
+                if shows_runs and job.runs:
+                    yield from self._runs(job)
+                yield self._pending(job) if shows_pending and job.pending else (done, (), 1)
+        for ended in sorted(self.cluster.finished) if "finished" in stages else ():
+            if _FINISHED + ended.id > first and self.shows_owner(ended.owner):
+                row = self._finished_row(ended)
+                yield (_FINISHED + ended.id, 0), [row], paging.cost_of(row)
+
+    def _runs(self, job: Job) -> Iterator[Step]:
+        first = paging.first_task(self.request.after, job)
+        for task in sorted(task for task in job.runs if task >= first):
+            run = job.runs[task]
+            stage = "suspended" if states.suspension(self.cluster, run) else "running"
+            if stage in self.request.stages:
+                row = self._run_row(run)
+                yield (job.id, task), [row], self._cost(row) + 2 * len(run.record.grants)
+            else:
+                yield (job.id, task), (), 2
+
+    def _run_row(self, run: Run) -> Item:
+        job, record = run.job, run.record
+        tasks = str(run.key.task) if job.spec.array else ""
+        row = self._row(job, states.run_state(self.cluster, run), record.started_at, tasks)
+        row["slots"] = run.slots
+        row["grants"] = [(f"{queue}@{host}", slots) for queue, host, slots in record.grants]
+        if record.pe:
+            pe = self.cluster.site.pes[record.pe]
+            row["pe"], row["job_is_first_task"] = pe.name, pe.job_is_first_task
+        if self.request.detail:
+            row["usage"] = usage_of(run.progress.values())
+            row["hosts"] = {
+                host: {"usage": usage_of([progress]), "tasks": progress.tasks}
+                for host, progress in run.progress.items()
+            }
+        return row
+
+    def _pending(self, job: Job) -> Step:
+        cluster, holds = self.cluster, self.request.holds
+        rows, cost = [], 1
+        tasks = states.held_tasks(cluster, job, holds) if holds else job.pending
+        if tasks and self.prospects:
+            could_run, cost = self.prospects.could_run(job)
+            tasks = tasks if could_run else tasks - tasks
+        for state, members in states.pending_states(cluster, job, tasks) if tasks else ():
+            ids = job.spec.array.describe(members) if job.spec.array else ""
+            rows.append(row := self._row(job, state, job.submitted_at, ids))
+            cost += self._cost(row) + len(ids) // 8
+        return (job.id, PAST_ALL_TASKS), rows, cost
+
+    def _row(self, job: Job, state: str, time: float, tasks: str) -> Item:
+        spec = job.spec
+        row = {
+            "id": job.id,
+            "priority": standing.priority_of(spec.priority),
+            "name": spec.name,
+            "owner": job.owner.user,
+            "state": state,
+            "time": int(time),
+            "slots": standing.slots_wanted(spec),
+            "tasks": tasks,
+        }
+        if self.request.detail:
+            row |= _requests(spec, standing.urgencies(self.cluster, job)) | {
+                "department": department_of(self.cluster.site, job.owner),
+                "predecessors": sorted(job.predecessors),
+                "array_predecessors": sorted(job.array_predecessors),
+            }
+        return row
+
+    def _finished_row(self, job: FinishedJob) -> Item:
+        row: Item = {
+            "id": job.id,
+            "priority": 0.0,
+            "name": job.name,
+            "owner": job.owner,
+            "state": "z",
+            "time": int(job.submitted_at),
+            "slots": job.slots,
+            "tasks": job.tasks,
+        }
+        if self.request.detail:
+            row |= _requests(JobSpec(name=job.name), {})
+            row |= {"department": "defaultdepartment", "predecessors": [], "array_predecessors": []}
+        return row
+
+    def _cost(self, row: Item) -> int:
+        if self.request.detail:
+            return paging.cost_of(row)
+        return _ROW_COST + len(row["name"]) // 16
+
+
+def _requests(spec: JobSpec, urgencies: dict[str, float]) -> Item:
+    return standing.standing_of(spec, sum(urgencies.values())) | {
+        "project": spec.project,
+        "deadline": spec.deadline,
+        "requested_pe": spec.pe,
+        "slot_ranges": describe_slot_ranges(spec.slot_ranges),
+        "checkpoint": spec.checkpoint,
+        "hard_resources": [(n, text, urgencies.get(n, 0.0)) for n, text in spec.hard_resources],
+        "soft_resources": spec.soft_resources,
+        "hard_queues": spec.hard_queues,
+        "soft_queues": spec.soft_queues,
+        "master_queues": spec.master_queues,
+        "hold_jobs": spec.hold_jobs,
+        "hold_arrays": spec.hold_arrays,
+        "binding": spec.binding,
+    }

@@ -1,0 +1,58 @@
+"""Why pending tasks do not start."""
+
+from collections.abc import Iterator
+
+from gridlite.gdi.queries import ListObstacles
+from gridlite_master.scheduler.room import Outlook
+from gridlite_master.scheduler.verify import reasons
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.jobs import Demand, Job
+from gridlite_master.transitions.readiness import task_limit
+from gridlite_master.views import paging
+from gridlite_master.views.paging import Page, Step
+from gridlite_master.views.states import held_tasks
+
+
+class Obstacles:
+    """Jobs with equal demands have equal reasons, which are found once."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._by_demand: dict[Demand, list[str]] = {}
+
+    def of(self, job: Job) -> tuple[list[str], int]:
+        """The reasons, in Grid Engine's words, and what they cost."""
+        cluster, cost = self._cluster, 5
+        own = {
+            "Job is in error state": job.errors,
+            "Job is in hold state": held_tasks(cluster, job),
+            "execution time not reached": max(job.spec.start_after, job.resting_until)
+            > cluster.now,
+            "not all array tasks may be started due to 'max_aj_instances'": (
+                0 < task_limit(cluster, job) <= len(job.runs)
+            ),
+        }
+        found = [reason for reason, holds in own.items() if holds and job.pending]
+        if job.line:
+            if (demand := job.line.demand) not in self._by_demand:
+                self._by_demand[demand] = reasons(cluster, demand, Outlook.NOW)
+                cost += 10 * len(cluster.layout.instances)
+            found = self._by_demand[demand] + found
+        return found, cost
+
+
+def list_obstacles(cluster: Cluster, request: ListObstacles) -> Page:
+    """Each set of reasons that the page's jobs have, with the ids of those jobs."""
+    page = paging.page_of(_steps(cluster, request))
+    grouped: dict[tuple[str, ...], list[int]] = {}
+    for item in page["items"]:
+        grouped.setdefault(tuple(item["reasons"]), []).append(item["id"])
+    return page | {"items": [{"reasons": why, "jobs": ids} for why, ids in grouped.items()]}
+
+
+def _steps(cluster: Cluster, request: ListObstacles) -> Iterator[Step]:
+    obstacles = Obstacles(cluster)
+    for job in paging.jobs_from(cluster, request.after[0] + 1 if request.after else 0):
+        found, cost = obstacles.of(job)
+        items = [{"id": job.id, "reasons": found}] if found else []
+        yield (job.id, 0), items, cost + len(found) // 10

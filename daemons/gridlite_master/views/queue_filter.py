@@ -1,0 +1,86 @@
+"""Chooses queue instances by -q, -l, -pe, -U and -qs, and the pending jobs that could use them."""
+
+from dataclasses import replace
+
+from gridlite.errors import Refusal
+from gridlite.gdi.queries import QueueFilter
+from gridlite.model import patterns
+from gridlite_master.scheduler.needs import parse_requests
+from gridlite_master.scheduler.offers import matcher_for
+from gridlite_master.scheduler.placement import matching_pes
+from gridlite_master.scheduler.room import Outlook, Trial
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.hosts import Instance
+from gridlite_master.state.jobs import Demand, Job
+from gridlite_master.state.rights import admits_user
+from gridlite_master.views import resources
+
+_MATCH_COST = 10
+
+
+class Sieve:
+    """Grid Engine fails without a word on an unknown queue or resource, so only we say why."""
+
+    def __init__(self, cluster: Cluster, wanted: QueueFilter) -> None:
+        self._cluster = cluster
+        self._wanted = wanted
+        site = cluster.site
+        if wanted.patterns and not any(map(cluster.layout.has_queue, wanted.patterns)):
+            names = ",".join(wanted.patterns)
+            raise Refusal("", f'no queue matches "{names}": `qselect` lists them')
+        try:
+            self._requests = parse_requests(site, wanted.resources)
+        except Refusal as refusal:
+            raise Refusal("", f"{refusal.message}\n{refusal.hint}") from None
+        self._pes = {pe for pe in site.pes if any(patterns.matches(p, pe) for p in wanted.pes)}
+        if wanted.pes and not self._pes:
+            raise Refusal("error: no such parallel environment", "`qconf -spl` lists them")
+
+    def passes(self, instance: Instance) -> bool:
+        wanted, cluster, settings = self._wanted, self._cluster, instance.settings
+        site, names = cluster.site, cluster.layout.names
+        if wanted.patterns and not any(names(pattern, instance) for pattern in wanted.patterns):
+            return False
+        if wanted.states and set(wanted.states).isdisjoint(instance.letters):
+            return False
+        if wanted.pes and self._pes.isdisjoint(settings.pe_list):
+            return False
+        for place in site.global_host, site.exec_hosts[instance.host.name], settings:
+            if not all(admits_user(site, place.admission, *user) for user in wanted.users):
+                return False
+        lasting = (each for each in resources.of_instance(cluster, instance) if not each.changes)
+        return not self._requests or resources.meets(lasting, self._requests)
+
+
+class Prospects:
+    """Tells whether a pending job could ever get a slot in one of the chosen instances."""
+
+    def __init__(self, cluster: Cluster, wanted: QueueFilter) -> None:
+        self._cluster = cluster
+        self._passes = Sieve(cluster, replace(wanted, states="")).passes
+        self._chosen: dict[Instance, bool] = {}
+        self._known: dict[Demand, bool] = {}
+
+    def could_run(self, job: Job) -> tuple[bool, int]:
+        """The answer, and what it cost."""
+        cluster, demand = self._cluster, Demand.of(job.owner, job.spec)
+        if demand in self._known:
+            return self._known[demand], 2
+        cost = 0
+        pes = [pe.name for pe in matching_pes(cluster.site, demand)] if demand.pe else [""]
+        trials = [Trial(cluster, matcher_for(cluster.layout, demand, p), Outlook.EVER) for p in pes]
+        self._known[demand] = False
+        for instance in cluster.layout.instances.values():
+            if instance not in self._chosen:
+                self._chosen[instance] = self._passes(instance)
+            if self._chosen[instance]:
+                cost += _MATCH_COST
+                if any(_has_a_slot(trial, instance) for trial in trials):
+                    self._known[demand] = True
+                    break
+        return self._known[demand], cost + len(self._chosen) // 10
+
+
+def _has_a_slot(trial: Trial, instance: Instance) -> bool:
+    offer = trial.matcher.offer(instance)
+    return trial.limit(offer, leading=offer.may_lead)[0] > 0

@@ -1,0 +1,94 @@
+"""How much is used of each resource quota."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gridlite.gdi.queries import ListQuotas
+from gridlite.model import patterns
+from gridlite.model.jobs import Caller
+from gridlite.model.quotas import QuotaRule, evaluate_formula, is_formula
+from gridlite_master.scheduler.needs import QUOTA_SCOPES, covers
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.views import paging
+from gridlite_master.views.paging import Item, Page, Step
+
+_FOR_NOBODY_APART = ("",) * len(QUOTA_SCOPES)
+
+
+def list_quotas(cluster: Cluster, caller: Caller, request: ListQuotas) -> Page:
+    return paging.page_of(_Report(cluster, caller, request).steps())
+
+
+class _Report:
+    def __init__(self, cluster: Cluster, caller: Caller, request: ListQuotas) -> None:
+        self.cluster = cluster
+        self.request = request
+        self.groups = dict(request.users) or {caller.user: caller.groups}
+        lists = tuple(self.groups), request.projects, request.pes, request.queues, request.hosts
+        self.wanted = dict(zip(QUOTA_SCOPES, lists, strict=True))
+
+    def steps(self) -> Iterator[Step]:
+        site, after = self.cluster.site, self.request.after
+        shown = {site.complex_names.get(name) for name in self.request.resources}
+        in_use = defaultdict(list)
+        for counter in self.cluster.ledger:
+            if counter[0] == "quota":
+                in_use[counter[1:3]].append(counter[3:])
+        for set_number, quota_set in enumerate(site.quota_sets):
+            for rule_number, rule in enumerate(quota_set.rules):
+                if (after and (set_number, rule_number) < after[:2]) or not self._concerns(rule):
+                    continue
+                fixed = [name for name in rule.limits if site.complexes[name].consumable == "NO"]
+                counters = in_use[quota_set.name, rule.label]
+                counters += [(*_FOR_NOBODY_APART, name) for name in fixed]
+                places = {name: f"{at:06}" for at, name in enumerate(rule.limits)}
+                for place, counter in sorted(((places[c[-1]], *c[:-1]), c) for c in counters):
+                    cursor = set_number, rule_number, place
+                    if after and cursor <= after:
+                        continue
+                    named = not shown or site.complexes[counter[-1]] in shown
+                    chosen = named and self._is_wanted(counter)
+                    yield cursor, [self._row(quota_set.name, rule, counter)] if chosen else [], 10
+
+    def _concerns(self, rule: QuotaRule) -> bool:
+        """Whether, in each scope, the rule covers one of those that were asked about."""
+        layout = self.cluster.layout
+        for scope, chosen in rule.filters.items():
+            wanted = self.wanted[scope]
+            if not wanted or "*" in wanted:
+                continue
+            known = layout.site.exec_hosts if scope == "hosts" else chosen.included
+            members = [*wanted, *(each for each in known if self._names(scope, each))]
+            groups = self.groups.get
+            if not any(covers(layout, scope, chosen, each, groups(each, ())) for each in members):
+                return False
+        return True
+
+    def _is_wanted(self, counter: tuple[str, ...]) -> bool:
+        return all(
+            not member or not self.wanted[scope] or self._names(scope, member)
+            for scope, member in zip(QUOTA_SCOPES, counter, strict=False)
+        )
+
+    def _names(self, scope: str, member: str) -> bool:
+        matches = self.cluster.layout.names_host if scope == "hosts" else patterns.matches
+        return any(matches(pattern, member) for pattern in self.wanted[scope])
+
+    def _row(self, set_name: str, rule: QuotaRule, counter: tuple[str, ...]) -> Item:
+        cluster, name = self.cluster, counter[-1]
+        definition, limit = cluster.site.complexes[name], rule.limits[name]
+        apart = dict(zip(QUOTA_SCOPES, counter, strict=False))
+        if is_formula(limit) and (host := cluster.hosts.get(apart["hosts"])):
+            value = evaluate_formula(
+                limit, {**cluster.site.exec_hosts[host.name].values, **host.load}
+            )
+            limit = limit if value is None else definition.show(value)
+        used = cluster.ledger.get(("quota", set_name, rule.label, *counter))
+        return {
+            "rule": f"{set_name}/{rule.label}",
+            "resource": name,
+            "limit": limit,
+            "used": used,
+            "used_text": None if used is None else definition.show(used),
+            "filters": {scope: apart[scope] or each.text for scope, each in rule.filters.items()},
+        }

@@ -1,0 +1,80 @@
+"""The master's real core with no sockets, clock or disk."""
+
+from gridlite.gdi.host_messages import Hello, Load
+from gridlite.gdi.requests import Submit
+from gridlite.model.config import edits
+from gridlite.model.config.defaults import initial_objects
+from gridlite.model.config.resolve import resolve
+from gridlite.model.jobs import Caller, JobSpec
+from gridlite.model.runs import Ending, Report
+from gridlite_master.spool.records import restore, snapshot
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.effects import Effects
+from gridlite_master.transitions.configure import change_configuration, install, save_objects
+from gridlite_master.transitions.dispatch import schedule
+from gridlite_master.transitions.endings import on_report
+from gridlite_master.transitions.hosts import on_hello
+from gridlite_master.transitions.submit import submit
+
+ALICE = Caller("alice", 1000, "alice", 1000, ("alice",), "head")
+MANAGER = Caller("root", 0, "root", 0, ("root",), "head")
+
+
+class World:
+    def __init__(self):
+        self.cluster = Cluster("head", lambda run: b"credential")
+        self.disk = {}
+        self.history = []
+        objects = initial_objects("head", "root", shared=False)
+        install(self.cluster, objects, resolve(objects))
+        save_objects(self.cluster, {}, objects)
+        self.cluster.save("counters")
+
+    def edit(self, edit):
+        change_configuration(self.cluster, edits.apply(self.cluster.objects, edit, "root").objects)
+
+    def set(self, kind, name, attribute, value):
+        self.edit(edits.set_attribute(kind, name, attribute, str(value)))
+
+    def add(self, kind, name, **attributes):
+        self.edit(edits.Edit("add", kind, names=[name], objects=[attributes]))
+
+    def add_complexes(self, *lines):
+        fields = "shortcut", "type", "relop", "requestable", "consumable", "default", "urgency"
+        added = {
+            line.split()[0]: dict(zip(fields, line.split()[1:], strict=True)) for line in lines
+        }
+        objects = self.cluster.objects
+        change_configuration(self.cluster, objects | {"complex": objects["complex"] | added})
+
+    def add_host(self, name, slots):
+        change_configuration(self.cluster, edits.with_host(self.cluster.objects, name, slots))
+
+    def hello(self, name, runs=(), incarnation="first", **load):
+        values = {"arch": "lx-amd64", "num_proc": "4"} | load
+        report = Load(values=values, sensed=True)
+        hello = Hello(port=6445, incarnation=incarnation, runs=tuple(runs), load=report)
+        on_hello(self.cluster, self.cluster.host(name), hello, name)
+
+    def submit(self, caller=ALICE, verify="", hold=False, **fields):
+        spec = JobSpec(**{"name": "job", "command": "true", "binary": True} | fields)
+        return submit(self.cluster, caller, Submit(spec=spec, verify=verify, hold=hold)).job
+
+    def end(self, run, **ending):
+        for host in list(run.record.shares):
+            report = Report(key=run.key, number=1, ending=Ending(**ending))
+            on_report(self.cluster, self.cluster.hosts[host], report)
+
+    def settle(self):
+        """Schedules and commits. Returns the messages to hosts."""
+        while self.cluster.wants_scheduling:
+            schedule(self.cluster)
+        effects, self.cluster.effects = self.cluster.effects, Effects()
+        for kind, key, body in snapshot(self.cluster, effects.changed):
+            self.disk[kind, key] = body
+        self.history += effects.history
+        return effects.messages
+
+    def restart(self):
+        self.cluster = Cluster("head", self.cluster.credential_for)
+        restore(self.cluster, ((*key, body) for key, body in self.disk.items() if body))
