@@ -20,8 +20,8 @@ lint: $(INSTALLED)
 	$(VENV)/bin/lint-imports
 
 format: $(INSTALLED)
-	$(VENV)/bin/ruff check --fix
 	$(VENV)/bin/ruff format
+	$(VENV)/bin/ruff check --fix --output-format concise
 
 wheel: $(INSTALLED)
 	$(VENV)/bin/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist .

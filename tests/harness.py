@@ -166,7 +166,7 @@ class Cluster:
 
     def _edit(self, show, load, file, *name, **settings):
         text = self.ok("qconf", show, *name, env={"SGE_SINGLE_LINE": "1"})
-        lines = [line for line in text.splitlines() if line.split()[0] not in settings]
+        lines = [line for line in text.splitlines() if line.partition(" ")[0] not in settings]
         lines += [f"{attribute} {value}" for attribute, value in settings.items()]
         (self.folder / file).write_text("\n".join(lines) + "\n")
         self.ok("qconf", load, self.folder / file)

@@ -24,6 +24,12 @@ class Session:
         self.cell = cell or Cell.find()
         self._channel: Channel | None = None
 
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def ask(self, kind: str, body: object = None, patient: bool = False) -> Any:
         """Sends a request until it is answered, always under one id, so it is done at most once.
 

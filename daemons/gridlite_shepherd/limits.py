@@ -11,6 +11,7 @@ _SOFT_SIGNALS = {"rt": signal.SIGUSR1, "cpu": signal.SIGXCPU, "vmem": signal.SIG
 _MEASURED = ("h_cpu", "s_cpu", "h_vmem", "s_vmem", "h_rss")
 QUICKEST_SECONDS = 1
 SLOWEST_SECONDS = 15
+_CLOSEST_SECONDS = 0.1
 
 
 class Verdict(NamedTuple):
@@ -33,6 +34,9 @@ class Limits:
         urgent = any(name in self._limits for name in _MEASURED)
         seconds = QUICKEST_SECONDS if urgent else min(max(elapsed, 1), SLOWEST_SECONDS)
         soft = self._limits.get("s_rt", math.inf)
+        if self._cpu_before > 0:  # ever closer, so as to be ahead of the kernel
+            left = self._limits.get("h_cpu", math.inf) - self._cpu_before
+            seconds = min(seconds, max(left / 2, _CLOSEST_SECONDS))
         moments = self._limits.get("h_rt", math.inf), soft, soft + self._notify_seconds
         return min([seconds, *(at - elapsed for at in moments if at >= elapsed)])
 
@@ -54,9 +58,9 @@ class Limits:
         return Verdict(warnings=tuple(_SOFT_SIGNALS[name[2:]] for name in fresh))
 
     def cpu_is_spent(self, cpu: float) -> bool:
-        """The kernel kills a process at the limit by a clock that differs a little from ours."""
+        """The kernel may kill a process at the limit a moment after our last look."""
         limit = self._limits.get("h_cpu", math.inf)
-        return cpu >= limit - min(limit * 0.02, 5) - 0.05
+        return cpu >= limit - min(limit * 0.02, 5) - _CLOSEST_SECONDS
 
     def describe(self, name: str, used: float) -> str:
         show = show_time if name[2:] in ("rt", "cpu") else show_memory

@@ -36,7 +36,7 @@ class Meter:
         self._latest = tree.Sample()
         self._maxvmem = 0
         self._byte_seconds = 0.0
-        self._cpu = 0.0
+        self._cpu = self._skew = 0.0
         self._started_at = self._progress_at = 0.0
         processes.begin(self._on_killed)
 
@@ -64,17 +64,18 @@ class Meter:
         ended = self._processes.usage.cpu + self._processes.usage_apart.cpu
         cpu = max(self._cpu, ended + sample.utime + sample.stime)
         self._byte_seconds += sample.vmem * (cpu - self._cpu)
+        self._skew = max(self._skew, sample.skew)
         self._cpu, self._maxvmem = cpu, max(self._maxvmem, sample.vmem)
 
     def _look(self) -> None:
         now = self._loop.time()
         elapsed = now - self._started_at
-        self._timer = self._loop.call_later(max(self._limits.next_look(elapsed), 0.01), self._look)
         self._measure()
         rss = self._latest.rss
         if rss >= self._rss_limit:
             rss = tree.proportional_memory()
-        verdict = self._limits.judge(elapsed, self._cpu, self._latest.vmem, rss)
+        verdict = self._limits.judge(elapsed, self._cpu + self._skew, self._latest.vmem, rss)
+        self._timer = self._loop.call_later(max(self._limits.next_look(elapsed), 0.01), self._look)
         for number in verdict.warnings:
             self._warn(number)
         if verdict.fatal:
@@ -87,5 +88,5 @@ class Meter:
         """The kernel may have killed it for its CPU time, before the next look would notice."""
         if self._timer and self._has_cpu_limit:
             self._measure()
-            if self._limits.cpu_is_spent(self._cpu):
+            if self._limits.cpu_is_spent(self._cpu + self._skew):
                 self._on_limit(self._limits.describe("h_cpu", self._cpu))

@@ -100,9 +100,8 @@ class Parent:
         except ChildProcessError:
             has_children = False
         if self._owes_news:
-            orphans = set(tree.children_of(os.getpid())) - self._shepherds.keys()
-            for pid in orphans:
-                tree.signal_all([pid, *tree.descendants_of(pid)], signal.SIGKILL)
+            orphans = tree.orphans_of(os.getpid(), self._shepherds)
+            tree.signal_all(orphans, signal.SIGKILL)
             if not orphans:
                 self._owes_news = False
                 self._tell(EXECD, "died")

@@ -19,6 +19,7 @@ from gridlite_shepherd.lifecycle import Exit
 
 _BLOCK = 512
 _KILL_INTERVAL_SECONDS = 0.05
+_PASSES_BEFORE_DOUBT = 100
 
 
 @dataclass(slots=True, eq=False)
@@ -90,9 +91,12 @@ class Processes:
             signalled.update(pids)
 
     async def kill_all(self) -> None:
+        passes = 0
         while self.reap():
             self._childless.clear()
             self.signal_all(signal.SIGKILL)
+            if (passes := passes + 1) % _PASSES_BEFORE_DOUBT == 0:
+                tree.signal_all(tree.descendants_of(os.getpid(), thorough=True), signal.SIGKILL)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._childless.wait(), _KILL_INTERVAL_SECONDS)
 

@@ -44,6 +44,7 @@ def warm_up() -> None:
 
 def main(cell: Cell, name: str, job_descriptors: tuple[int, int]) -> NoReturn:
     linux.become_subreaper()
+    tree.watch_newborn()
     loop = uvloop.new_event_loop()
     loop.run_until_complete(_serve(cell, name, job_descriptors))
     os._exit(0)

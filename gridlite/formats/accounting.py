@@ -76,7 +76,7 @@ _LATEST_SECOND = 10**11
 
 
 def from_line(line: str) -> Record:
-    """Missing fields get their defaults, and extra ones are dropped. ValueError says what is bad."""
+    """Missing fields get defaults, and extra ones are dropped. ValueError says what is bad."""
     fields = line.split(":")
     if len(fields) < _FEWEST_FIELDS:
         raise ValueError(f"it has {len(fields)} of a record's {FIELDS} fields")

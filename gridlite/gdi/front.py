@@ -20,7 +20,7 @@ from gridlite.model.jobs import Caller
 MAX_CLIENTS = 4096
 MAX_BUFFERED_BYTES = 128 << 20
 # These only wait, and can be asked again at no loss, so they are the first to give way.
-RESUMABLE = ("wait", "await_start")
+RESUMABLE = ("wait", "follow", "await_start")
 SHED_RETRY_MS = 3000
 # These wait for the disk. They are finished without their client, which then asks again.
 REPEATABLE = ("submit", "resubmit", "delete", "alter", "modify")

@@ -49,6 +49,15 @@ class DescribeJobs:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class ListTasks:
+    """These jobs, or else the caller's jobs of this DRMAA session."""
+
+    jobs: tuple[Number, ...] = ()
+    session: str = ""
+    after: Number | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ListObstacles:
     after: JobCursor | None = None
 

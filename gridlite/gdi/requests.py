@@ -44,6 +44,14 @@ class Wait:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Follow:
+    # None asks only for the `after` that stands for now.
+    after: Number | None = None
+    # By default the caller.
+    owners: Annotated[tuple[str, ...], Field(max_length=100)] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Selection:
     """Jobs by id, name or pattern, each with some of its tasks or all, and by owner."""
 

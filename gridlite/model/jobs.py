@@ -78,6 +78,8 @@ class JobSpec:
     context: Pairs = ()
     binding: str = ""
     checkpoint: str = ""
+    # The DRMAA session that submitted it.
+    session: str = ""
 
 
 def unpack_environment(block: bytes) -> dict[str, str]:

@@ -11,7 +11,8 @@ SPIN = "while :; do :; done"
     "task",
     [
         # None of the three alone comes near the limit before the sum has passed it.
-        "for n in 1 2 3; do (setsid perl -e '1 while (times)[0] < 0.9; sleep 600' &); done; sleep 600",
+        "for n in 1 2 3; do (setsid perl -e '1 while (times)[0] < 0.9; sleep 600' &); done\n"
+        "sleep 600",
         f"(setsid bash -c '{SPIN}' &); sleep 600",
         f"bash -c '{SPIN}'; sleep 600",
         SPIN,

@@ -35,7 +35,7 @@ def test_a_task_on_another_host_has_its_streams_status_and_record(pair):
     data = random.Random(2).randbytes(8 << 20)
     (pair.work / "in").write_bytes(data)
     script = """export PASSED=yes
-        qrsh -inherit -V LOCAL2.lab.test 'cat; echo $HOSTNAME $PASSED $TMPDIR >&2; exit 7' < in > copy
+        qrsh -inherit -V LOCAL2.lab.test 'cat; echo $HOSTNAME $PASSED $TMPDIR >&2; exit 7' <in >copy
         echo $?"""
     assert pair.output_of(script, *SPANNING) == f"local2 yes {pair.tmp}/local2/1.1.all.q\n7\n"
     assert (pair.work / "copy").read_bytes() == data
@@ -52,7 +52,8 @@ def test_accounting_summary_folds_the_tasks_into_the_jobs_record(pair):
 
 
 def test_signals_reach_a_task_and_it_ends_with_its_qrsh(pair):
-    script = """qrsh -inherit local2 'trap "exit 9" USR1; echo > one; while :; do sleep 0.05; done' &
+    script = """
+        qrsh -inherit local2 'trap "exit 9" USR1; echo > one; while :; do sleep 0.05; done' &
         until [ -e one ]; do sleep 0.05; done; kill -USR1 $!; wait $!; echo $?
         qrsh -inherit local2 'echo $$ > two; exec sleep 600' &
         until [ -s two ]; do sleep 0.05; done; disown; kill -KILL $!
@@ -82,9 +83,11 @@ def test_tasks_are_ended_before_or_after_the_stop_script(pair, ending, kill_befo
     stop = pair.script("stop", "kill -0 $(cat task) && echo alive > seen || echo dead > seen")
     pair.add_pe("tidy", stop_proc_args=stop, kill_before_stop_proc_args=str(kill_before))
     assert ("kill_before" in pair.ok("qconf", "-sp", "tidy")) == kill_before
-    script = f"""qrsh -inherit local2 '(setsid sleep 600 & echo $! > orphan); echo $$ > task; sleep 600' &
+    last = {"exit": "", "qdel": "wait", "limit": "while :; do :; done"}[ending]
+    script = f"""
+        qrsh -inherit local2 '(setsid sleep 600 & echo $! > orphan); echo $$ > task; sleep 600' &
         until [ -s task ]; do sleep 0.05; done; echo > ready
-        {dict(exit="", qdel="wait", limit="while :; do :; done")[ending]}"""
+        {last}"""
     flags = "-pe", "tidy", 2, "-masterq", "*@local1", "-l", "h_cpu=2"
     job = pair.submit(*flags, input=script)
     pair.read("ready")
@@ -117,7 +120,8 @@ def test_a_lane_of_short_tasks_is_never_refused_and_all_are_accounted(pair):
 
 
 def test_tasks_start_while_the_master_is_down_and_outlast_execd(pair):
-    script = """qrsh -inherit local2 'echo > up; until [ -e released ]; do sleep 0.05; done; echo first' &
+    script = """
+        qrsh -inherit local2 'echo > up; until [ -e released ]; do sleep 0.05; done; echo first' &
         until [ -e down ]; do sleep 0.05; done
         qrsh -inherit local2 echo second > second; wait"""
     job = pair.submit(*SPANNING, "-o", "out", input=script)
@@ -163,9 +167,10 @@ def ssh_pair(pair):
 
 
 def test_tasks_through_real_ssh_are_limited_accounted_and_killed(ssh_pair):
-    script = """echo in | qrsh -inherit local2 'cat; echo ${SSH_CONNECTION:+ssh} $HOSTNAME $(ulimit -t); exit 7'
+    script = """echo in |
+        qrsh -inherit local2 'cat; echo ${SSH_CONNECTION:+ssh} $HOSTNAME $(ulimit -t); exit 7'
         echo $?
-        qrsh -inherit -nostdin local2 '(setsid sleep 600 & echo $! > orphan); exec sleep 600' 2> /dev/null &
+        qrsh -inherit -nostdin local2 '(setsid sleep 600 & echo $! > orphan); sleep 600' 2>&- &
         until [ -s orphan ]; do sleep 0.05; done"""
     said = ssh_pair.output_of(script, *SPANNING, "-l", "h_cpu=100")
     assert said == "in\nssh local2 100\n7\n"

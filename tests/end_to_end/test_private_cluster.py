@@ -25,7 +25,8 @@ def test_one_command_gives_a_cluster_that_the_commands_find(make_cluster):
     assert cluster.ok("qconf", "-spl").split() == ["make", "mpi", "smp"]
     assert f"0 of {len(os.sched_getaffinity(0))} slots" in cluster.ok(GRIDLITE, "status")
     assert "h_vmem" in cluster.ok("qconf", "-sc")
-    assert cluster.ok("qsub", "-sync", "y", "-b", "y", "echo", "hello").endswith("exit code 0.\n")
+    said = cluster.ok("qsub", "-cwd", "-sync", "y", "-b", "y", "echo", "hello")
+    assert said.endswith("exit code 0.\n")
     assert (cluster.work / "echo.o1").read_text() == "hello\n"
     assert cluster.root.stat().st_mode & 0o077 == 0
 

@@ -76,7 +76,7 @@ def test_with_no_command_it_is_a_shell_on_a_terminal(cluster, command, name):
     termios.tcsetwinsize(theirs, (40, 120))
     qrsh.send_signal(signal.SIGWINCH)
     os.write(ours, b"until [ \"$(stty size)\" = '40 120' ]; do sleep 0.05; done; exit 3\n")
-    until(lambda: shows("\0") or qrsh.poll() is not None, "the shell's exit")
+    until(lambda: shows("never") or qrsh.poll() is not None, "the shell's exit")
     assert qrsh.returncode == 3 and termios.tcgetattr(theirs) == before
     os.close(ours)
     os.close(theirs)

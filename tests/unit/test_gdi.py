@@ -124,7 +124,7 @@ def test_every_request_has_the_access_rule_that_it_should():
     by_rule = {rule: {kind for kind in ROUTES if ROUTES[kind].access is rule} for rule in Access}
     assert by_rule[Access.MANAGER] == {"daemon_control", "new_token", "enrol"}
     assert by_rule[Access.OPERATOR] == {"edit_config"}
-    assert by_rule[Access.MEMBER] == {"status", "ping"}
+    assert by_rule[Access.MEMBER] == {"status", "ping", "list_accounting"}
     world = World()
     world.add_host("node", 1)
     site, root_elsewhere = world.cluster.site, Caller("root", 0, "root", 0, (), "node")

@@ -26,8 +26,10 @@ def read(script):
 @pytest.mark.parametrize(
     "line, fields",
     [
-        ("-l h_rt=1,a=lx* -l h_rt=2 -soft -l b", {"hard_resources": [("a", "lx*"), ("h_rt", "2")], "soft_resources": [("b", "TRUE")]}),
-        ("-l 'a=1 b=2' -l 'h=!(x | y)'", {"hard_resources": [("a", "1"), ("b", "2"), ("h", "!(x | y)")]}),
+        ("-l h_rt=1,a=lx* -l h_rt=2", {"hard_resources": [("a", "lx*"), ("h_rt", "2")]}),
+        ("-soft -l b", {"soft_resources": [("b", "TRUE")]}),
+        ("-l 'a=1 b=2'", {"hard_resources": [("a", "1"), ("b", "2")]}),
+        ("-l 'h=!(x | y)'", {"hard_resources": [("h", "!(x | y)")]}),
         ("-pe mpi -4,8,16-", {"pe": "mpi", "slot_ranges": [(1, 4), (8, 8), (16, 9_999_999)]}),
         ("-t 9-3:2 -tc 2", {"array": (3, 9, 2), "task_concurrency": 2}),
         ("-o n1:a,/b:c -e :d", {"stdout": [("n1", "a"), ("", "/b:c")], "stderr": [("", "d")]}),

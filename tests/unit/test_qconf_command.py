@@ -17,10 +17,9 @@ class InProcess:
     def __init__(self):
         self.objects = with_host(initial_objects("head", "root", True), "node1", 4)
 
-    def ask(self, _, body):
-        return show(self.objects, Show(**body), lambda _: {})
-
-    def change(self, _, body):
+    def ask(self, kind, body):
+        if kind == "show_config":
+            return show(self.objects, Show(**body), lambda _: {})
         self.objects, answers = apply(self.objects, Edit(**body), "root@head")
         return answers
 

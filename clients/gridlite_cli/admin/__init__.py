@@ -41,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     down = command("down", private.down, "stop the daemons on this machine; jobs are kept")
     down.add_argument("--kill", action="store_true", help="first delete the jobs that are running")
     command("status", status.show, "show the daemons, hosts and jobs")
+    command("drmaa", shared.build_drmaa, "build libdrmaa, and print its path")
 
     init = command("init", shared.init, "make this host the head of a new cluster for many users")
     init.add_argument("--state-dir", metavar="DIR", help="for spools and keys, on a local disk")

@@ -1,11 +1,14 @@
 """Writes the folders and files of a cell."""
 
+import contextlib
 import os
 import shlex
 
 from gridlite.cell import ARCH, Cell, cell_name
 from gridlite.disk import write_atomically
+from gridlite.errors import Refusal
 from gridlite.launchers import write_launcher
+from gridlite_cli.drmaa import build as drmaa
 from gridlite_cli.launch import COMMANDS
 
 
@@ -23,13 +26,14 @@ def write_common_files(cell: Cell) -> None:
         os.makedirs(folder, exist_ok=True)
     for folder, commands in (
         (cell.binaries, [*COMMANDS, "qmake_sge"]),
-        (utilities, ["qrsh_starter", "qmake_shell"]),
+        (utilities, ["qrsh_starter", "qmake_shell", "drmaa_helper"]),
     ):
         for command in commands:
             write_launcher(f"{folder}/{command}", "gridlite_cli.launch", f"run({command!r})")
     write_atomically(f"{cell.root}/util/arch", f"#!/bin/sh\necho {ARCH}\n".encode(), 0o755)
 
     variables = cell.variables() | {"SGE_ARCH": ARCH, "SGE_CLUSTER_NAME": f"p{cell.master_port}"}
+    variables["DRMAA_LIBRARY_PATH"] = drmaa.library_path(cell)
     quoted = {name: shlex.quote(value) for name, value in variables.items()}
     quoted["PATH"] = shlex.quote(cell.binaries) + ':"$PATH"'
     for name, text in {
@@ -39,6 +43,9 @@ def write_common_files(cell: Cell) -> None:
         "settings.csh": "".join(f"setenv {n} {v}\n" for n, v in quoted.items()),
     }.items():
         write_atomically(f"{cell.common}/{name}", os.fsencode(text), 0o644)
+    if not drmaa.is_current(cell):
+        with contextlib.suppress(Refusal):  # `gridlite status` tells of it
+            drmaa.build(cell)
 
 
 def make_master_folders(cell: Cell) -> None:

@@ -15,7 +15,8 @@ from gridlite.gdi.client import Channel
 from gridlite.model.hostnames import check_host_name
 from gridlite.text import is_number
 from gridlite_cli.admin import daemons, layout
-from gridlite_cli.output import out
+from gridlite_cli.drmaa import build as drmaa
+from gridlite_cli.output import advise, out
 from gridlite_cli.session import Session
 
 STATE_ROOT = "/var/spool/gridlite"
@@ -59,11 +60,20 @@ def init(options: Namespace) -> int:
     out(f"    . {cell.common}/settings.sh\n")
     out("On each other host, run as root (`gridlite token` makes a new token):\n")
     out(f"    gridlite join {head} {made}")
+    if not drmaa.is_current(cell):
+        advise(f"libdrmaa is not built: {drmaa.HOW_TO_GET}")
     return 0
 
 
 def token(options: Namespace) -> int:
     out(Session().ask("new_token", {"seconds": options.valid, "host": options.host}))
+    return 0
+
+
+def build_drmaa(_: Namespace) -> int:
+    os.umask(0o022)
+    drmaa.build(cell := Cell.find())
+    out(drmaa.library_path(cell))
     return 0
 
 

@@ -1,12 +1,14 @@
 """`gridlite status`."""
 
 import contextlib
+import os
 from argparse import Namespace
 
 from gridlite import daemon
 from gridlite.cell import Cell
 from gridlite_cli.admin import layout
 from gridlite_cli.admin.private import local_hosts
+from gridlite_cli.drmaa import build as drmaa
 from gridlite_cli.output import out
 from gridlite_cli.session import Session
 
@@ -24,6 +26,8 @@ def show(_: Namespace) -> int:
             all_run &= pid is not None
             state = "not running" if pid is None else f"pid {pid}"
             out(f"{name:<8} {state} on {cell.host}, log {daemon.log_path(cell, name)}")
+    library = drmaa.library_path(head)
+    out(f"drmaa    {library if os.path.exists(library) else 'not built: ' + drmaa.HOW_TO_GET}")
     status = Session(head).ask("status")
     out(f"jobs     {status['jobs']} in the queue, {status['runs']} jobs or tasks running")
     for name, is_up, used, slots in status["hosts"]:

@@ -70,7 +70,14 @@ class Request:
         return self.switches.get(flag, "n")[:1].lower() != "n"
 
     def passed_variables(self) -> dict[str, str]:
-        return (self._environment if "-V" in self.switches else {}) | self.variables
+        """As in Grid Engine, what -V brings wins over -v, wherever the two stand."""
+        if "-V" not in self.switches:
+            return self.variables
+        for name, value in self.variables.items():
+            if self._environment.get(name, value) != value:
+                cause = f"with -V, {name} keeps the value that it has in your environment"
+                self.warnings[f"warning: -v {name}=... has no effect: {cause}"] = None
+        return self.variables | self._environment
 
     def changes(self) -> dict[str, Any]:
         """The fields as the master takes them."""

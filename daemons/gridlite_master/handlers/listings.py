@@ -2,7 +2,7 @@
 
 from gridlite.gdi import queries
 from gridlite_master.handlers.call import Call
-from gridlite_master.views import hosts, job_details, jobs, obstacles, queues, quotas
+from gridlite_master.views import hosts, job_details, jobs, obstacles, queues, quotas, tasks
 from gridlite_master.views.paging import Page
 
 
@@ -12,6 +12,10 @@ def list_jobs(call: Call, request: queries.ListJobs) -> Page:
 
 def describe_jobs(call: Call, request: queries.DescribeJobs) -> Page:
     return job_details.describe_jobs(call.cluster, call.caller, request)
+
+
+def list_tasks(call: Call, request: queries.ListTasks) -> Page:
+    return tasks.list_tasks(call.cluster, call.caller, request)
 
 
 def list_obstacles(call: Call, request: queries.ListObstacles) -> Page:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from gridlite.errors import Refusal
-from gridlite.gdi.requests import Wait
+from gridlite.gdi.requests import Follow, Wait
 from gridlite_master.handlers.call import Call
 from gridlite_master.spool.sqlite import PAGE_ROWS
 from gridlite_master.transitions.orders import address_of
@@ -29,6 +29,19 @@ async def wait(call: Call, request: Wait) -> object:
         "after": rows[-1].number if rows else request.after,
         "over": over and len(rows) < PAGE_ROWS,
     }
+
+
+async def follow(call: Call, request: Follow) -> object:
+    """Like `wait`, for all the jobs of some users. Each outcome begins with its job."""
+    engine, owners = call.master.engine, request.owners or (call.caller.user,)
+    if (after := request.after) is None:
+        return {"outcomes": [], "after": await engine.read(lambda spool: spool.newest())}
+    with call.master.watch(*owners) as news:
+        rows, last = await engine.read(lambda spool: spool.outcomes(after, owners))
+        if last == after:
+            await _a_while(news)
+            rows, last = await engine.read(lambda spool: spool.outcomes(after, owners))
+    return {"outcomes": [(row.job, *row.outcome, row.line) for row in rows], "after": last}
 
 
 async def await_start(call: Call, request: Wait) -> object:

@@ -44,24 +44,26 @@ class Master:
         self.stopping = asyncio.Event()
         self._mailroom = Mailroom(self.bounds)
         self._waiters = self.bounds.new("clients waiting for jobs", MAX_WAITERS)
-        self._watching: dict[int, set[asyncio.Event]] = {}
+        self._watching: dict[int | str, set[asyncio.Event]] = {}
 
     @contextlib.contextmanager
-    def watch(self, job: int) -> Iterator[asyncio.Event]:
-        """An event that is set when there is news of the job on disk."""
+    def watch(self, *subjects: int | str) -> Iterator[asyncio.Event]:
+        """An event that is set when there is news on disk of these jobs, or these users' jobs."""
         if not self._waiters.has_room():
             self._waiters.refuse()
             raise Busy("too many clients are waiting for jobs", 5000)
         news = asyncio.Event()
-        self._watching.setdefault(job, set()).add(news)
+        for subject in subjects:
+            self._watching.setdefault(subject, set()).add(news)
         self._waiters.add()
         try:
             yield news
         finally:
             self._waiters.remove()
-            self._watching[job].remove(news)
-            if not self._watching[job]:
-                del self._watching[job]
+            for subject in set(subjects):
+                self._watching[subject].remove(news)
+                if not self._watching[subject]:
+                    del self._watching[subject]
 
     def _deliver(self, effects: Effects) -> None:
         for host, session, kind, body in effects.messages:
@@ -70,8 +72,8 @@ class Master:
                     link.send(kind, dump(body))
                 except Refusal as refusal:
                     log.error("cannot send %s to %s: %s", kind, host, refusal.message)
-        for job in effects.news:
-            for news in self._watching.get(job, ()):
+        for subject in effects.news | {entry.owner for entry in effects.history if entry.outcome}:
+            for news in self._watching.get(subject, ()):
                 news.set()
         if effects.history:
             self.accounting.wanted.set()

@@ -17,6 +17,7 @@ PAGE_BYTES = 512 << 10
 # A search that no index helps goes through this many entries at a time, as commits wait for it.
 SEARCH_ROWS = 10_000
 
+_ROW = "number, job, line, reason, outcome"
 # Text that users chose is stored as bytes, since it need not be UTF-8.
 _SCHEMA = f"""
 BEGIN;
@@ -43,6 +44,7 @@ class SpoolFailure(Refusal):
 
 class HistoryRow(NamedTuple):
     number: int
+    job: int
     line: str
     reason: str
     outcome: Any
@@ -111,20 +113,30 @@ class Spool:
     def history(self, after: int, job: int | None = None) -> list[HistoryRow]:
         """The next page of the history, or of one job's. A short page is the last."""
         rows = self._db.execute(
-            "SELECT number, line, reason, outcome FROM history WHERE number > :after "
+            f"SELECT {_ROW} FROM history WHERE number > :after "
             f"{'' if job is None else 'AND job = :job'} ORDER BY number LIMIT {PAGE_ROWS}",
             {"after": after, "job": job},
         )
-        return [
-            HistoryRow(number, line, os.fsdecode(reason), outcome and unpack(outcome))
-            for number, line, reason, outcome in rows
-        ]
+        return list(map(_history_row, rows))
+
+    def newest(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(number), 0) FROM history").fetchone()[0])
+
+    def outcomes(self, after: int, owners: Sequence[str]) -> tuple[list[HistoryRow], int]:
+        """Those of the next stretch of the history, and the number at which that ends."""
+        last = max(after, min(after + PAGE_ROWS, self.newest()))
+        rows = self._db.execute(
+            f"SELECT {_ROW} FROM history WHERE number > ? AND number <= ? AND outcome IS NOT NULL "
+            f"AND owner IN ({','.join('?' * len(owners))}) ORDER BY number",
+            (after, last, *map(os.fsencode, owners)),
+        )
+        return list(map(_history_row, rows)), last
 
     def accounting(
         self, after: int, job: int | None, name: str, owner: str
     ) -> tuple[list[tuple[str, str]], int | None]:
         """A page of accounting lines with their reasons, and the `after` of the next, if any."""
-        (newest,) = self._db.execute("SELECT coalesce(max(number), 0) FROM history").fetchone()
+        newest = self.newest()
         last = min(after + SEARCH_ROWS, newest) if job is None else newest
         wanted = {
             "job": job,
@@ -148,6 +160,11 @@ class Spool:
 
     def close(self) -> None:
         self._db.close()
+
+
+def _history_row(columns: tuple[Any, ...]) -> HistoryRow:
+    number, job, line, reason, outcome = columns
+    return HistoryRow(number, job, line, os.fsdecode(reason), outcome and unpack(outcome))
 
 
 def _row(entry: HistoryEntry) -> tuple[object, ...]:

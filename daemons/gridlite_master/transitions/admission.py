@@ -102,6 +102,7 @@ def _check_sizes(spec: JobSpec) -> None:
     for what, size, limit in (
         ("the job's name", len(spec.name), MAX_NAME),
         ("the account", len(spec.account), MAX_NAME),
+        ("the binding or the session", len(spec.binding + spec.session), MAX_NAME),
         ("a path", max(map(len, [spec.cwd, *paths])), MAX_PATH),
         ("the script", len(spec.script), MAX_SCRIPT),
         ("an argument or a variable", max(map(len, passed)), MAX_STRING),

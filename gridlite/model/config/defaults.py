@@ -51,10 +51,13 @@ def initial_objects(master_host: str, manager: str, shared: bool) -> Objects:
     """`shared` is a cluster for many users, which runs no job as root."""
     check_host_name(master_host)
     least_id = "1" if shared else "0"
+    conf = {"min_uid": least_id, "min_gid": least_id}
+    if not shared:  # /etc/profile would take the q-commands off a job's PATH
+        conf["login_shells"] = "none"
     tight = {"slots": "99999", "control_slaves": "TRUE", "job_is_first_task": "FALSE"}
     given: Objects = {
         "complex": standard_complexes(),
-        "conf": {GLOBAL: {"min_uid": least_id, "min_gid": least_id}},
+        "conf": {GLOBAL: conf},
         "sched": {GLOBAL: {}},
         "exechost": {GLOBAL: {}},
         "hostgroup": {"@allhosts": {}},

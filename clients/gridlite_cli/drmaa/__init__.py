@@ -1,0 +1,1 @@
+"""DRMAA 1.0: the logic behind libdrmaa, whose C only passes calls on."""

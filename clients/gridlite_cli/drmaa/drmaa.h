@@ -1,0 +1,1 @@
+../../drmaa/drmaa.h

@@ -1,0 +1,47 @@
+"""Each job's unfinished tasks, in groups that have the same state and the same holds."""
+
+from collections.abc import Iterator
+
+from gridlite.gdi.queries import ListTasks
+from gridlite.model.jobs import Caller
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.jobs import Job
+from gridlite_master.views import paging, states
+from gridlite_master.views.paging import Item, Page, Step
+
+
+def list_tasks(cluster: Cluster, caller: Caller, request: ListTasks) -> Page:
+    return paging.page_of(_steps(cluster, caller, request))
+
+
+def _steps(cluster: Cluster, caller: Caller, request: ListTasks) -> Iterator[Step]:
+    first = (request.after or 0) + 1
+    named = (cluster.jobs[id] for id in sorted(request.jobs) if id >= first and id in cluster.jobs)
+    for job in named if request.jobs else paging.jobs_from(cluster, first):
+        if request.jobs or (job.owner.user, job.spec.session) == (caller.user, request.session):
+            groups = list(_groups(cluster, job))
+            item = {"id": job.id, "name": job.spec.name, "owner": job.owner.user}
+            item |= {"is_array": bool(job.spec.array), "size": job.tasks.size(), "groups": groups}
+            yield job.id, [item], 10 + 2 * len(job.runs) + len(job.pending)
+        else:
+            yield job.id, (), 1
+
+
+def _groups(cluster: Cluster, job: Job) -> Iterator[Item]:
+    running: dict[str, list[tuple[int, int, int]]] = {}
+    for task, run in job.runs.items():
+        running.setdefault(states.run_state(cluster, run), []).append((task, task, 1))
+    yield from ({"state": state, "holds": "", "tasks": spans} for state, spans in running.items())
+    groups = [
+        (state, "", tasks) for state, tasks in states.pending_states(cluster, job, job.pending)
+    ]
+    for kind in "uosjd":
+        if held := states.held_tasks(cluster, job, kind):
+            groups = [
+                part
+                for state, holds, tasks in groups
+                for part in ((state, holds + kind, tasks & held), (state, holds, tasks - held))
+            ]
+    for state, holds, tasks in groups:
+        if tasks:
+            yield {"state": state, "holds": holds, "tasks": job.tasks.id_ranges(tasks)}
