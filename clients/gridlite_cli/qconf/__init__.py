@@ -22,7 +22,7 @@ def main(arguments: list[str]) -> int:
             raise _unknown(word)
         flag = FLAGS[word]
         if flag.action is None:
-            raise Refusal(f'error: option "{word}" is not supported', flag.summary)
+            raise Refusal(f'error: option "{word}" is not supported', flag.help)
         flag.action(master, *_operands(flag, waiting))
     return master.status
 
@@ -32,14 +32,14 @@ def _operands(flag: Flag, waiting: list[str]) -> list[str]:
         return bool(waiting) and not waiting[-1].startswith("-")
 
     operands = []
-    for operand in flag.operands.split():
+    for operand in flag.value.split():
         # Only a value, such as a queue's priority, may begin with a minus.
         if next_is_operand() or (waiting and operand == "VALUE"):
             operands.append(waiting.pop())
         elif not operand.startswith("["):
             raise Refusal(
                 f'error: no option argument provided to "{flag.name}"',
-                f"usage: qconf {flag.name} {flag.operands}",
+                f"usage: qconf {flag.name} {flag.value}",
             )
         while operand.endswith("...") and next_is_operand():
             operands.append(waiting.pop())

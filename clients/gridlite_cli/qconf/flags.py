@@ -1,5 +1,6 @@
 """Every flag of qconf: its operands, what it does, and the function that does it."""
 
+from gridlite_cli import flags
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -10,17 +11,15 @@ from gridlite_cli.qconf.master import Master
 Action = Callable[..., None]
 
 
-class Flag:
-    """An operand in brackets may be left out, and one that ends in ... may be repeated.
-
-    A flag with no action is refused, and its summary says why.
-    """
+class Flag(flags.Flag):
+    """A value that ends in ... may be repeated. With no action it is refused; `help` says why."""
 
     def __init__(
-        self, name: str, operands: str, summary: str, action: Action | None, kept: bool = False
+        self, name: str, value: str, help: str, action: Action | None, kept: bool = False
     ) -> None:
-        self.name, self.operands, self.summary, self.action = name, operands, summary, action
-        self.support = "refused" if action is None else "kept" if kept else "supported"
+        support = "refused" if action is None else "kept" if kept else "supported"
+        super().__init__(name, value, help, support)
+        self.action = action
 
 
 def _family(stem: str, kind: str, noun: str, new_name: str = "NAME", **special: Flag) -> list[Flag]:
@@ -188,10 +187,10 @@ FLAGS = {flag.name: flag for section in _SECTIONS.values() for flag in section}
 
 def usage() -> str:
     lines = [f"gridlite {__version__}", "usage: qconf [options]"]
-    for title, flags in _SECTIONS.items():
+    for title, section in _SECTIONS.items():
         lines += ["", f"{title}:"]
-        for flag in flags:
-            lines.append(f"   {f'[{flag.name} {flag.operands}'.rstrip() + ']':<42} {flag.summary}")
+        for flag in section:
+            lines.append(f"   {f'[{flag.name} {flag.value}'.rstrip() + ']':<42} {flag.help}")
     return "\n".join(
         [
             *lines,
