@@ -94,6 +94,14 @@ class Cell:
             return cls(SHARED_ROOT)
         return cls(private_root())
 
+    def master_note(self, name: str) -> str:
+        """One of this host's master's own settings, each of which is a file. Empty if unset."""
+        try:
+            with open(f"{self.master_dir}/{name}", "rb") as file:
+                return os.fsdecode(file.read()).strip()
+        except FileNotFoundError:
+            return ""
+
     def front_door(self, daemon: str) -> str:
         """The socket's name has the master's port, which is what tells clusters apart."""
         return f"{daemon}.{self.master_port}"

@@ -14,7 +14,7 @@ from gridlite.errors import Refusal
 # Certificates are valid from long ago, so that a host with a wrong clock can still connect.
 _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 _FOREVER = datetime(9999, 12, 31, tzinfo=UTC)
-HOST_LIFETIME = timedelta(days=3650)
+_YEAR_SECONDS = 365 * 86400
 
 
 def new_key() -> tuple[bytes, bytes]:
@@ -46,18 +46,18 @@ class Authority:
         builder = builder.add_extension(x509.BasicConstraints(True, 0), critical=True)
         return builder.sign(key, None).public_bytes(Encoding.PEM) + _pem(key)
 
-    def certify(self, role: str, name: str, public_key: bytes) -> tuple[bytes, str]:
-        """A certificate, and its serial number as `ssl` spells it."""
+    def certify(self, holder: str, public_key: bytes, seconds: float = _YEAR_SECONDS) -> bytes:
+        """`holder` is ROLE:NAME:MEMBERSHIP, as `tls.identity` reads it."""
         try:
             key = Ed25519PublicKey.from_public_bytes(public_key)
         except ValueError:
             raise Refusal("that is not an Ed25519 public key") from None
-        serial = x509.random_serial_number()
-        holder = x509.UniformResourceIdentifier(f"gridlite:{role}:{name}")
-        builder = _builder(_name(role), key, serial, datetime.now(UTC) + HOST_LIFETIME)
+        names = x509.SubjectAlternativeName([x509.UniformResourceIdentifier(f"gridlite:{holder}")])
+        until = datetime.now(UTC) + timedelta(seconds=seconds)
+        builder = _builder(_name("gridlite"), key, x509.random_serial_number(), until)
         builder = builder.issuer_name(self._own.subject)
-        builder = builder.add_extension(x509.SubjectAlternativeName([holder]), critical=False)
-        return builder.sign(self._key, None).public_bytes(Encoding.PEM), f"{serial:X}"
+        builder = builder.add_extension(names, critical=False)
+        return builder.sign(self._key, None).public_bytes(Encoding.PEM)
 
     def run_credential(self, run: str) -> bytes:
         """A key and a self-signed certificate that a run's shepherds trust, and nobody else does.

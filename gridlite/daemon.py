@@ -9,9 +9,11 @@ import resource
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
+from gridlite import systemd
 from gridlite.cell import Cell
 from gridlite.errors import Refusal
 from gridlite.launchers import write_launcher
@@ -28,11 +30,12 @@ PROGRAMS = {
     "master": "gridlite_master.main",
     "execd": "gridlite_execd.main",
     "shepherd": "gridlite_shepherd.parent",
+    "maintenance": "gridlite_master.maintenance",
 }
 
 
 def folder_of(cell: Cell, daemon: str) -> str:
-    return cell.master_dir if daemon == "master" else cell.execd_dir
+    return cell.execd_dir if daemon in ("execd", "shepherd") else cell.master_dir
 
 
 def log_path(cell: Cell, daemon: str) -> str:
@@ -56,27 +59,34 @@ def running_pid(cell: Cell, daemon: str) -> int | None:
     return None
 
 
-def spawn(
-    cell: Cell,
-    daemon: str,
-    *arguments: str,
-    variables: Mapping[str, str] | None = None,
-    watched: bool = True,
-) -> "subprocess.Popen[bytes]":
-    """Starts a daemon in the background. It writes READY, or why it failed, and closes stdout."""
-    launcher = f"{folder_of(cell, daemon)}/gridlite-{daemon}"
+def write_daemon_launcher(cell: Cell, daemon: str) -> str:
+    """Beside the daemons' folders, since the master's own user must not be able to change it."""
+    launcher = f"{cell.host_dir}/gridlite-{daemon}"
     write_launcher(launcher, PROGRAMS[daemon], "main()")
+    return launcher
+
+
+def launch_options(cell: Cell, daemon: str) -> dict[str, Any]:
+    """For `subprocess`: a clean environment, and the rights of whoever owns the daemon's folder."""
     kept = ("PATH", "LANG", "TZ", "LD_LIBRARY_PATH", "GRIDLITE_HOST")
     environment = {name: os.environ[name] for name in kept if name in os.environ}
+    environment |= cell.variables() | ({"GRIDLITE_HOST": cell.host} if cell.private else {})
+    options: dict[str, Any] = {"env": environment, "cwd": "/"}
+    if (folder := os.stat(folder_of(cell, daemon))).st_uid and not os.getuid():
+        options |= {"user": folder.st_uid, "group": folder.st_gid, "extra_groups": []}
+    return options
+
+
+def spawn(cell: Cell, daemon: str, watched: bool = True) -> "subprocess.Popen[bytes]":
+    """Starts a daemon in the background. It writes READY, or why it failed, and closes stdout."""
     return subprocess.Popen(
-        [launcher, "--detach", *arguments],
-        env=environment | cell.variables() | dict(variables or {}),
-        cwd="/",
+        [write_daemon_launcher(cell, daemon), "--detach"],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE if watched else subprocess.DEVNULL,
         stderr=subprocess.STDOUT,
         start_new_session=True,
         preexec_fn=partial(resource.setrlimit, resource.RLIMIT_NOFILE, _INHERITED_LIMITS),
+        **launch_options(cell, daemon),
     )
 
 
@@ -89,11 +99,7 @@ def run(daemon: str, serve: Callable[[Cell], None]) -> None:
     try:
         cell = Cell.find()
         _claim(cell, daemon)
-        handler = logging.handlers.RotatingFileHandler(
-            log_path(cell, daemon), "a", LOG_BYTES, LOG_FILES - 1, "utf-8", errors="replace"
-        )
-        handler.setFormatter(_LineFormatter("%(asctime)s %(levelname)s [%(process)d] %(message)s"))
-        logging.basicConfig(level=logging.INFO, handlers=[handler])
+        logging.basicConfig(level=logging.INFO, handlers=[_log_handler(cell, daemon)])
         serve(cell)
     except Refusal as refusal:
         sys.exit(f"{refusal.message}\n{refusal.hint}".strip())
@@ -104,10 +110,24 @@ def run(daemon: str, serve: Callable[[Cell], None]) -> None:
         raise
 
 
+def _log_handler(cell: Cell, daemon: str) -> logging.Handler:
+    handler: logging.Handler
+    if systemd.is_in_charge():
+        handler = logging.StreamHandler()
+        handler.setFormatter(_LineFormatter("<%(syslog_level)d>%(message)s"))
+    else:
+        handler = logging.handlers.RotatingFileHandler(
+            log_path(cell, daemon), "a", LOG_BYTES, LOG_FILES - 1, "utf-8", errors="replace"
+        )
+        handler.setFormatter(_LineFormatter("%(asctime)s %(levelname)s [%(process)d] %(message)s"))
+    return handler
+
+
 class _LineFormatter(logging.Formatter):
     """A job's name or path cannot forge a line of the log."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
+        record.syslog_level = {logging.INFO: 6, logging.WARNING: 4}.get(record.levelno, 3)
         return printable(super().formatMessage(record))
 
 
@@ -119,8 +139,8 @@ def _claim(cell: Cell, daemon: str) -> None:
     except (BlockingIOError, PermissionError):
         raise Refusal(f"gridlite-{daemon} is already running on {cell.host}") from None
     _claims.append(descriptor)
-    os.ftruncate(descriptor, 0)
-    os.write(descriptor, b"%d\n" % os.getpid())
+    # Written over the old one, which needs no new block on a full disk.
+    os.write(descriptor, b"%-10d\n" % os.getpid())
 
 
 def give_up_claim() -> None:
@@ -134,6 +154,7 @@ def use_all_descriptors() -> None:
 
 
 def announce_ready() -> None:
+    systemd.notify("READY=1")
     if "--detach" not in sys.argv:
         return
     try:
@@ -145,6 +166,16 @@ def announce_ready() -> None:
             os.dup2(nowhere.fileno(), number)
 
 
-def on_stop_signal(stop: Callable[[], None]) -> None:
+def stop_event() -> asyncio.Event:
+    """Set by SIGTERM and SIGINT. From now on, systemd's watchdog hears that the loop is turning."""
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     for number in signal.SIGTERM, signal.SIGINT:
-        asyncio.get_running_loop().add_signal_handler(number, stop)
+        loop.add_signal_handler(number, stopping.set)
+
+    def feed_watchdog() -> None:
+        if interval := systemd.watchdog_interval():
+            systemd.notify("WATCHDOG=1")
+            loop.call_later(interval, feed_watchdog)
+
+    feed_watchdog()
+    return stopping

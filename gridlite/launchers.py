@@ -15,6 +15,7 @@ _PACKAGES = (
     *("gridlite", "gridlite_cli", "gridlite_master", "gridlite_execd", "gridlite_shepherd"),
     *("msgpack", "pydantic", "pydantic_core", "typing_extensions", "annotated_types"),
     *("typing_inspection", "uvloop", "psutil", "cryptography", "_cffi_backend"),
+    *("psycopg", "psycopg_binary", "prometheus_client", "pynvml", "rich", "textual"),
 )
 
 

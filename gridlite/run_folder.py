@@ -41,7 +41,7 @@ class RunFolder:
         """At most one shepherd succeeds, however many are asked, so a run starts at most once."""
         try:
             os.symlink(shepherd, f"{self.path}/shepherd")
-        except (FileExistsError, FileNotFoundError):
+        except OSError:
             return False
         return True
 

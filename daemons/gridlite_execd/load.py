@@ -126,7 +126,7 @@ def _short(host: str) -> str:
 
 
 class LoadWatch:
-    def __init__(self, host: str, report: Callable[[Load], None]) -> None:
+    def __init__(self, host: str, report: Callable[[], None]) -> None:
         self._host = host
         self._report = report
         self._settings: Settings | None = None
@@ -162,5 +162,5 @@ class LoadWatch:
         while True:
             if sensor:
                 await sensor.measure()
-            self._report(self.current())
+            self._report()
             await asyncio.sleep(interval)

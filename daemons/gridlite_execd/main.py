@@ -1,6 +1,7 @@
 """Starts and stops execd."""
 
 import asyncio
+import gc
 import logging
 import os
 import socket
@@ -9,8 +10,7 @@ import uvloop
 
 from gridlite import daemon
 from gridlite.cell import Cell
-from gridlite.errors import Refusal
-from gridlite.gdi import preamble, tls
+from gridlite.gdi import preamble
 from gridlite.gdi.bounds import Bounds
 from gridlite.gdi.checking import parse
 from gridlite.gdi.frames import Frame
@@ -22,6 +22,7 @@ from gridlite.gdi.ping import answer_ping, ping
 from gridlite.gdi.requests import Ping
 from gridlite.model.jobs import Caller
 from gridlite.model.runs import RunKey
+from gridlite_execd.keys import HostKeys
 from gridlite_execd.master_link import MasterLink
 from gridlite_execd.runs import Runs
 
@@ -40,33 +41,23 @@ class Execd:
         daemon.use_all_descriptors()
         self._cell = cell
         self._bounds = Bounds()
-        try:
-            with open(f"{cell.execd_dir}/host.pem", "rb") as file:
-                own = file.read()
-            with open(f"{cell.execd_dir}/authority.pem", "rb") as file:
-                authority = file.read()
-            self._server_tls = tls.context(True, authority, own)
-            self._client_tls = tls.context(False, authority, own)
-        except (OSError, ValueError) as error:
-            raise Refusal(
-                f"{cell.host} has no usable certificate: {error}", "join it again"
-            ) from None
+        self._keys = HostKeys(cell)
 
     async def serve(self) -> None:
-        cell, stopping = self._cell, asyncio.Event()
-        daemon.on_stop_signal(stopping.set)
+        cell, stopping = self._cell, daemon.stop_event()
         os.makedirs(cell.runs_dir, exist_ok=True)
         os.makedirs(cell.mailboxes_dir, 0o700, exist_ok=True)
         lobby = Lobby(self._bounds.of_descriptors("handshakes", 1 / 4, MAX_LOBBY), self._admit)
         listening = listen_tcp("127.0.0.1" if cell.private else "", cell.execd_port)
         self._runs = Runs(cell, self._bounds)
-        self._master = MasterLink(cell, self._client_tls, self._runs, stopping.set)
+        self._master = MasterLink(cell, self._keys, self._runs, stopping.set)
         Listener(listening, lobby.enter, lobby.make_room)
         FrontDoor(cell.sockets_dir, cell.front_door("execd"), cell.host, self._bounds, self._ask)
         in_background(self._master.stay_connected())
         await self._master.tried.wait()
         log.info("started on port %d", cell.execd_port)
         daemon.announce_ready()
+        gc.freeze()
         self._runs.pool.call_roll()
         in_background(self._sweep_forever())
 
@@ -85,11 +76,13 @@ class Execd:
 
     async def _ask(self, caller: Caller, frame: Frame) -> object:
         if frame.kind == "ping":  # answered here, as it is wanted most when the master is down
-            return await ping(parse(Ping, frame.body), self._client_tls, self._cell.private)
+            return await ping(parse(Ping, frame.body), self._keys.client_tls, self._cell.private)
         return await self._master.relay(caller, frame)
 
     async def _admit(self, connection: socket.socket, purpose: bytes, run: RunKey) -> None:
         if purpose == preamble.PING:
-            await answer_ping(connection, self._server_tls, "execd", self._bounds)
+            await answer_ping(
+                connection, self._keys.server_tls, lambda _: self._bounds.report("execd")
+            )
         elif not (purpose == preamble.RUN and self._runs.hand_over(run, connection)):
             connection.send(preamble.NOT_HERE)

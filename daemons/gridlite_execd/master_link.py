@@ -2,20 +2,24 @@
 
 import asyncio
 import logging
-import ssl
 from collections.abc import Callable
+from dataclasses import replace
 
+from gridlite import systemd
 from gridlite.cell import Cell
 from gridlite.errors import ProtocolError, Refusal, Unreachable
-from gridlite.gdi import preamble, tls
 from gridlite.gdi.checking import dump, parse
 from gridlite.gdi.client import jittered
 from gridlite.gdi.frames import Frame
-from gridlite.gdi.host_messages import Acknowledge, Hello, Load, Settings
+from gridlite.gdi.host_messages import Acknowledge, Examine, Hello, Load, Settings
 from gridlite.gdi.link import Link, in_background
 from gridlite.model.jobs import Caller
-from gridlite.model.runs import Address, Control
+from gridlite.model.runs import Control
+from gridlite_execd.checkup import examine
+from gridlite_execd.gpus import find_gpus
+from gridlite_execd.keys import HostKeys
 from gridlite_execd.load import LoadWatch
+from gridlite_execd.masters import Masters
 from gridlite_execd.runs import Runs
 
 log = logging.getLogger(__name__)
@@ -27,26 +31,26 @@ RECONNECT_SECONDS = 1
 
 
 class _Link(Link):
-    def __init__(self, on_frame: Callable[[Frame], None]) -> None:
+    def __init__(self, on_frame: Callable[[Link, Frame], None]) -> None:
         super().__init__()
         self._on_frame = on_frame
 
     def on_frame(self, frame: Frame) -> None:
-        self._on_frame(frame)
+        self._on_frame(self, frame)
 
 
 class MasterLink:
     def __init__(
-        self, cell: Cell, context: ssl.SSLContext, runs: Runs, shut_down: Callable[[], None]
+        self, cell: Cell, keys: HostKeys, runs: Runs, shut_down: Callable[[], None]
     ) -> None:
         self.load = LoadWatch(cell.host, self._send_load)
         # Set once the first attempt to connect is over, whichever way it went.
         self.tried = asyncio.Event()
         self._cell = cell
-        with open(f"{cell.execd_dir}/head") as file:
-            self._address = Address(file.read().strip(), cell.master_port)
-        self._context = context
+        self._keys = keys
+        self._masters = Masters(cell, keys)
         self._runs = runs
+        runs.on_trouble = self._send_load
         self._shut_down = shut_down
         self._link: Link | None = None
         self._trouble = "not connected yet"
@@ -81,33 +85,35 @@ class MasterLink:
             await _wait_at_most(self._hurry, jittered(delay))
 
     async def _converse(self) -> None:
-        cell = self._cell
-        address = self._address
-        greeting = preamble.make(preamble.HOST)
-        link = await tls.dial(address, greeting, self._context, _Link(self._on_frame))
+        link, address = await self._masters.dial(lambda: _Link(self._on_frame))
         alive = in_background(link.keep_alive())
+        chores = [in_background(self._masters.await_successor(address, lambda: self._epoch))]
+        chores[0].add_done_callback(lambda _: link.transport.abort())
         try:
-            if tls.identity(link.transport).role != "master":
-                raise Refusal(f"what answers at {address.host}:{address.port} is not the master")
             hello = Hello(
-                port=cell.execd_port,
+                port=self._cell.execd_port,
                 incarnation=self._runs.incarnation,
                 runs=self._runs.keys(),
-                load=self.load.current(),
+                load=self._load_now(),
+                uses_cgroups=bool(systemd.jobs_cgroup()),
+                gpus=find_gpus(),
             )
             link.send("hello", dump(hello))
             self._runs.connect(link.send)
             await link.request("welcome")
-            log.info("connected to the master")
+            log.info("connected to the master at %s", address.host)
             self._link, self._trouble = link, ""
             self.tried.set()
+            chores.append(in_background(self._keys.keep_fresh(link)))
             await alive
         finally:
             self._link = None
             self._runs.connect(None)
             link.transport.abort()
+            for chore in chores:
+                chore.cancel()
 
-    def _on_frame(self, frame: Frame) -> None:
+    def _on_frame(self, link: Link, frame: Frame) -> None:
         if frame.epoch < self._epoch:
             raise ProtocolError(f"epoch {frame.epoch} is over: there is a master of {self._epoch}")
         self._epoch = frame.epoch
@@ -119,15 +125,24 @@ class MasterLink:
             case "control":
                 self._runs.on_control(parse(Control, frame.body))
             case "settings":
-                self.load.configure(parse(Settings, frame.body))
+                self.load.configure(settings := parse(Settings, frame.body))
+                self._masters.remember(settings.standbys)
+            case "examine":
+                needs = parse(Examine, frame.body)
+                link.serve(frame, lambda: asyncio.to_thread(examine, self._cell, needs))
+            case "read_output":
+                link.serve(frame, lambda: self._runs.output.read(frame.body))
             case "shutdown":
                 self._shut_down()
             case _:
                 log.warning("ignored a message of kind %r", frame.kind[:40])
 
-    def _send_load(self, load: Load) -> None:
+    def _load_now(self) -> Load:
+        return replace(self.load.current(), trouble=self._runs.trouble)
+
+    def _send_load(self) -> None:
         if self._link:
-            self._link.send("load", dump(load))
+            self._link.send("load", dump(self._load_now()))
 
 
 async def _wait_at_most(event: asyncio.Event, seconds: float) -> None:

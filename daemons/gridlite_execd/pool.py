@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable
 
-from gridlite import daemon
+from gridlite import daemon, systemd
 from gridlite.cell import Cell
 from gridlite.gdi.bounds import Bounds
 from gridlite.gdi.mailbox import EXECD, PARENT, PostOffice
@@ -90,7 +90,8 @@ class Pool:
                 self._start_parent()
 
     def _start_parent(self) -> None:
-        if self._parent and self._parent.poll() is None:
+        """Under systemd it is a unit of its own, so that our hardening does not reach jobs."""
+        if systemd.is_in_charge() or (self._parent and self._parent.poll() is None):
             return
         if self._parent:
             log.warning("the shepherds' parent ended with status %s", self._parent.returncode)

@@ -1,9 +1,11 @@
 """The runs on this host: hands them to shepherds, and their reports to the master."""
 
+import contextlib
 import logging
 import os
 import secrets
 import socket
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,6 +20,7 @@ from gridlite.gdi.host_messages import Acknowledge
 from gridlite.gdi.mailbox import EXECD, Mailbox, PostOffice
 from gridlite.model.runs import Control, Ending, Failure, Order, Report, RunKey
 from gridlite.run_folder import RunFolder
+from gridlite_execd.output import OutputReaders
 from gridlite_execd.pool import Pool
 
 log = logging.getLogger(__name__)
@@ -25,6 +28,8 @@ log = logging.getLogger(__name__)
 # The rest wait on this host's disk, so a flood of tasks cannot pile up in the master.
 MAX_REPORTS_IN_FLIGHT = 256
 CLAIM_SECONDS = 10
+# What must be free again before a host whose disk was full takes jobs.
+ROOM_BYTES = 1 << 20
 
 
 @dataclass(slots=True)
@@ -41,6 +46,10 @@ class Runs:
         self._cell = cell
         self._post = PostOffice(Mailbox(cell.mailboxes_dir, EXECD), self._on_letter)
         self.pool = Pool(cell, self._post, bounds, self._on_assigned)
+        self.output = OutputReaders(self._post.mailbox, bounds)
+        # Why no run can be taken, while that lasts, and whom to tell when it changes.
+        self.trouble = ""
+        self.on_trouble: Callable[[], None] = lambda: None
         self._in_flight = bounds.new("reports on their way to the master", MAX_REPORTS_IN_FLIGHT)
         self._runs: dict[RunKey, _Run] = {}
         self._unsent: dict[RunKey, None] = {}
@@ -70,7 +79,7 @@ class Runs:
         except OSError as error:
             folder.remove()
             self._refuse(
-                key, f"cannot write to {folder.path} on {self._cell.host}: {error.strerror}"
+                key, f"cannot write to {self._cell.runs_dir} on {self._cell.host}: {error.strerror}"
             )
             return
         self._runs[key] = _Run(folder)
@@ -110,6 +119,8 @@ class Runs:
 
     def sweep(self) -> None:
         """Makes up for any letter that was lost, and notices shepherds that have died."""
+        if self.trouble:
+            self._try_the_disk()
         for key, run in self._runs.items():
             try:
                 self._check(key, run)
@@ -182,10 +193,21 @@ class Runs:
 
     def _refuse(self, key: RunKey, reason: str) -> None:
         """Not kept on disk: if this is lost, the master sends the order again."""
-        log.error("%s", reason)
-        ending = Ending(failed=Failure.BEFORE_JOB, reason=reason, fate="queue_error")
+        self._set_trouble(reason)
+        ending = Ending(failed=Failure.BEFORE_JOB.value, reason=reason, fate="requeue")
         if self._send:
             self._send("report", dump(Report(key=key, number=1, ending=ending)))
+
+    def _set_trouble(self, trouble: str) -> None:
+        if trouble != self.trouble:
+            log.warning("%s", trouble or "taking jobs again")
+            self.trouble = trouble
+            self.on_trouble()
+
+    def _try_the_disk(self) -> None:
+        with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=self._cell.runs_dir) as file:
+            os.posix_fallocate(file.fileno(), 0, ROOM_BYTES)
+            self._set_trouble("")
 
     def _recover(self) -> str:
         """Takes up the runs that the last execd left, and returns this host's incarnation."""

@@ -2,100 +2,97 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import sys
-import time
-from functools import lru_cache, partial
+from functools import partial
 
 import uvloop
 
 from gridlite import daemon
 from gridlite.cell import Cell
-from gridlite.certificates import Authority, new_key
-from gridlite.disk import write_atomically
-from gridlite.errors import ProtocolError, Refusal
-from gridlite.gdi.front import FrontDoor, user_name
+from gridlite.errors import Refusal
+from gridlite.gdi.front import FrontDoor
 from gridlite.gdi.link import in_background
-from gridlite.model.config.defaults import initial_objects
-from gridlite.model.config.resolve import resolve
 from gridlite_master.handlers.routes import handle
+from gridlite_master.server import upkeep
 from gridlite_master.server.host_links import Port
 from gridlite_master.server.master import Master
-from gridlite_master.spool.records import restore
-from gridlite_master.spool.sqlite import Spool
-from gridlite_master.state.cluster import Cluster
-from gridlite_master.transitions.configure import install, save_objects
+from gridlite_master.spool import loading
+from gridlite_master.spool.location import open_spool
+from gridlite_master.spool.store import Spool, Unavailable
 
 log = logging.getLogger(__name__)
 
 STOP_SECONDS = 10
+STANDBY_POLL_SECONDS = 0.5
 
 
 def main() -> None:
-    """With --create, makes the cluster's authority and spool first."""
-    daemon.run("master", lambda cell: uvloop.run(_serve(cell, "--create" in sys.argv)))
+    daemon.run("master", lambda cell: uvloop.run(_serve(cell)))
 
 
-async def _serve(cell: Cell, create: bool) -> None:
+async def _serve(cell: Cell) -> None:
     daemon.use_all_descriptors()
-    authority = _authority(f"{cell.master_dir}/authority.pem", create)
-    spool = Spool(f"{cell.master_dir}/spool.db", create)
-    cluster = _load(cell, spool, authority, create)
-    # The master's own key never needs to outlive it, as it can always certify another.
-    key, public_key = new_key()
-    certificate, _ = authority.certify("master", cell.master_host, public_key)
-    master = Master(cell, cluster, spool, authority, certificate + key)
-    daemon.on_stop_signal(master.stopping.set)
-    port = Port(master)
+    stopping = daemon.stop_event()
+    # Only while this note stands is a spool made, so a lost one is never replaced by an empty one.
+    first_manager, url = cell.master_note("new"), cell.master_note("spool")
+    spool = open_spool(cell, url, create=bool(first_manager))
+    if not await _become_leader(spool, stopping):
+        return
+    if first_manager and next(spool.records(), None) is None:
+        cluster = loading.new_cluster(cell.master_host, first_manager, not cell.private)
+    else:
+        cluster = loading.load(spool)
+    cluster.epoch += 1
+    cluster.save("counters")
+    master = Master(cell, cluster, spool, stopping)
     await master.engine.durable()
-    door = FrontDoor(
-        cell.sockets_dir,
-        cell.front_door("master"),
-        cell.master_host,
-        master.bounds,
-        partial(handle, master),
-    )
-    in_background(master.engine.tick_forever())
+    if first_manager:
+        os.unlink(f"{cell.master_dir}/new")
+    doors: list[Port | FrontDoor] = [Port(master)]
+    # Where another master may take over, commands go through execd, which follows the leader.
+    if cell.private or not url:
+        name, serve = cell.front_door("master"), partial(handle, master)
+        doors.append(FrontDoor(cell.sockets_dir, name, cell.host, master.bounds, serve))
+    gc.freeze()
+    in_background(upkeep.tick_forever(master))
+    in_background(upkeep.tidy_forever(master))
     in_background(master.accounting.run_forever())
-    log.info("started with %d jobs, on port %d", len(cluster.jobs), cell.master_port)
+    log.info("leading with %d jobs, on port %d", len(cluster.jobs), master.port)
     daemon.announce_ready()
 
-    await master.stopping.wait()
-    door.close()
-    port.close()
-    with contextlib.suppress(OSError):
+    await stopping.wait()
+    for door in doors:
+        door.close()
+    with contextlib.suppress(OSError, Refusal):
         async with asyncio.timeout(STOP_SECONDS):
             await master.engine.durable()
             await master.accounting.catch_up()
-            await master.engine.read(Spool.close)
+            await master.engine.read(lambda spool: spool.close())
     log.info("stopped")
     # Not waiting for threads: a hung disk or mailer must not keep the master from stopping.
     os._exit(0)
 
 
-def _authority(path: str, create: bool) -> Authority:
-    if create and not os.path.exists(path):
-        write_atomically(path, Authority.create(), sync=True)
-    try:
-        with open(path, "rb") as file:
-            return Authority(file.read())
-    except ValueError:
-        raise Refusal(f"the certificate authority {path} is damaged", "put back a copy") from None
-
-
-def _load(cell: Cell, spool: Spool, authority: Authority, create: bool) -> Cluster:
-    cluster = Cluster(cell.master_host, lru_cache(256)(authority.run_credential))
-    cluster.now, cluster.uptime = time.time(), time.monotonic()
-    if create and next(spool.records(), None) is None:
-        objects = initial_objects(cell.master_host, user_name(os.getuid()), not cell.private)
-        install(cluster, objects, resolve(objects))
-        save_objects(cluster, {}, objects)
-    else:
+async def _become_leader(spool: Spool, stopping: asyncio.Event) -> bool:
+    """Stands by for as long as another master leads, or the database is away."""
+    said = ""
+    while not stopping.is_set():
         try:
-            restore(cluster, spool.records())
-        except (ProtocolError, KeyError, ValueError, TypeError) as error:
-            raise spool.damaged(f"a record is damaged or missing ({error})") from None
-    cluster.epoch += 1
-    cluster.save("counters")
-    return cluster
+            if await asyncio.to_thread(spool.lead, _start_over):
+                return True
+            cause = "another master leads"
+        except Unavailable as failure:
+            cause = failure.message
+        if cause != said:
+            log.info("standing by: %s", said := cause)
+            daemon.announce_ready()
+        await asyncio.sleep(STANDBY_POLL_SECONDS)
+    return False
+
+
+def _start_over() -> None:
+    """All that a deposed master knows is stale, so it begins again, as a standby."""
+    os.execv(sys.argv[0], sys.argv)

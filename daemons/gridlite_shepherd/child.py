@@ -6,10 +6,11 @@ import os
 import pwd
 import resource
 import termios
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
+from gridlite.errors import Refusal
 from gridlite.model.runs import Failure
 from gridlite.rlimits import apply_limits
 
@@ -33,6 +34,17 @@ class Account(NamedTuple):
         groups = os.getgrouplist(name, entry.pw_gid)
         shell = entry.pw_shell or "/bin/sh"
         return cls(name, entry.pw_uid, entry.pw_gid, groups, entry.pw_dir, shell)
+
+    @classmethod
+    def of_owner(cls, name: str, min_uid: int, host: str) -> "Account":
+        """The master has checked only the uid that the submitting host claimed for the name."""
+        try:
+            account = cls.of(name)
+        except (KeyError, ValueError):
+            raise Refusal(f'can\'t get password entry for user "{name}" on {host}') from None
+        if account.uid < min_uid:
+            raise Refusal(f'user "{name}" has the id {account.uid} on {host}, below min_uid')
+        return account
 
 
 class File(NamedTuple):
@@ -60,21 +72,27 @@ class Launch:
     has_terminal: bool = False
     limits: Mapping[str, float] = field(default_factory=dict)
     nice: int = 0
+    cpus: Sequence[int] = ()
 
 
-def become(launch: Launch, descriptor_limits: tuple[int, int], note: mmap.mmap) -> NoReturn:
+def become(
+    launch: Launch, descriptor_limits: tuple[int, int], cgroup: str, note: mmap.mmap
+) -> NoReturn:
     failure, doing = Failure.BEFORE_JOB, "can't set up the process"
     try:
+        if cgroup:
+            with open(f"{cgroup}/cgroup.procs", "wb", buffering=0) as file:
+                file.write(b"0")
         _detach(launch)
         resource.setrlimit(resource.RLIMIT_NOFILE, descriptor_limits)
         doing = f'can\'t become user "{launch.owner.name}"'
-        _assume(launch.owner, for_good=launch.runs_as is None)
+        assume(launch.owner, for_good=launch.runs_as is None)
         failure, doing = Failure.WORKING_DIRECTORY, f"can't chdir to {launch.cwd}"
         os.chdir(launch.cwd)
         failure = Failure.OPENING_FILE
         for number, stream in enumerate(launch.streams):
             if isinstance(stream, File):
-                path = _path_of(stream, launch.cwd)
+                path = path_of(stream, launch.cwd)
                 doing = f'can\'t open {"output" if number else "input"} file "{path}"'
                 _open_as(number, path)
             elif stream is None:
@@ -87,7 +105,7 @@ def become(launch: Launch, descriptor_limits: tuple[int, int], note: mmap.mmap) 
             failure, doing = Failure.BEFORE_JOB, f'can\'t become user "{launch.runs_as.name}"'
             os.chdir("/")
             os.seteuid(os.getuid())
-            _assume(launch.runs_as, for_good=True)
+            assume(launch.runs_as, for_good=True)
         failure, doing = Failure.NO_SHELL, f'can\'t run "{launch.program}"'
         apply_limits(launch.limits)
         os.execvpe(launch.program, launch.arguments, launch.environment)
@@ -107,11 +125,13 @@ def _detach(launch: Launch) -> None:
     os.closerange(3, 1 << 30)
     if launch.has_terminal:
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    if launch.cpus:
+        os.sched_setaffinity(0, launch.cpus)
     if launch.nice > 0 or (launch.nice and not os.getuid()):
         os.nice(launch.nice)
 
 
-def _assume(account: Account, for_good: bool) -> None:
+def assume(account: Account, for_good: bool) -> None:
     """Groups, gid and uid, in that order, as each step needs the rights that the next gives up."""
     if not os.getuid():
         os.setgroups(account.groups)
@@ -123,7 +143,7 @@ def _assume(account: Account, for_good: bool) -> None:
         raise PermissionError(0, "this cluster was not started by root")
 
 
-def _path_of(file: File, cwd: str) -> str:
+def path_of(file: File, cwd: str) -> str:
     path = os.path.join(cwd, file.path)
     if file.name_inside and (not file.path or os.path.isdir(path)):
         return os.path.join(path, file.name_inside)

@@ -111,6 +111,7 @@ def _as_owner(
         streams=streams,
         limits=place.order.limits,
         nice=place.order.methods.nice,
+        cpus=place.bound_to,
     )
 
 
@@ -122,16 +123,15 @@ def _first_line(script: bytes) -> list[str]:
 
 def _for_host(place: Workplace, paths: Pairs) -> str:
     by_host = dict(paths)
-    return place.expand(by_host.get(place.order.host) or by_host.get("", ""))
+    return place.naming.expand(by_host.get(place.order.host) or by_host.get("", ""))
 
 
 def _files(place: Workplace, prefix: str) -> Streams:
-    spec, key = place.order.spec, place.order.key
+    spec = place.order.spec
     if spec.transport:
         return NOWHERE, NOWHERE, NOWHERE
-    suffix = f"{key.job}.{key.task}" if spec.array else key.job
-    stdout = File(_for_host(place, spec.stdout), f"{spec.name}.{prefix}o{suffix}")
-    stderr = File(_for_host(place, spec.stderr), f"{spec.name}.{prefix}e{suffix}")
+    stdout = place.naming.output(_for_host(place, spec.stdout), f"{prefix}o")
+    stderr = place.naming.output(_for_host(place, spec.stderr), f"{prefix}e")
     stdin = File(_for_host(place, spec.stdin) or os.devnull)
     return stdin, stdout, None if spec.merge_streams else stderr
 

@@ -66,6 +66,7 @@ async def run(
                 arguments=words,
                 environment=place.safe_environment(ourselves),
                 owner=ourselves,
+                cpus=place.bound_to,
                 streams=(connection.fileno(), connection.fileno(), NOWHERE),
             )
             visitor.process = processes.start(launch, counted_apart)

@@ -5,10 +5,11 @@ import signal
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from gridlite.model.complexes import JOB_MEMORY
 from gridlite.model.units import show_memory, show_time
 
 _SOFT_SIGNALS = {"rt": signal.SIGUSR1, "cpu": signal.SIGXCPU, "vmem": signal.SIGXCPU}
-_MEASURED = ("h_cpu", "s_cpu", "h_vmem", "s_vmem", "h_rss")
+_MEASURED = ("h_cpu", "s_cpu", "h_vmem", "s_vmem", "h_rss", JOB_MEMORY)
 QUICKEST_SECONDS = 1
 SLOWEST_SECONDS = 15
 _CLOSEST_SECONDS = 0.1
@@ -41,7 +42,7 @@ class Limits:
         return min([seconds, *(at - elapsed for at in moments if at >= elapsed)])
 
     def judge(self, elapsed: float, cpu: float, vmem: float, rss: float) -> Verdict:
-        used = {"rt": elapsed, "cpu": cpu, "vmem": vmem, "rss": rss}
+        used = {"rt": elapsed, "cpu": cpu, "vmem": vmem, "rss": rss, "mem_free": rss}
         over = {name for name, limit in self._limits.items() if used.get(name[2:], -1) >= limit}
         # A fork doubles a process's size until its exec, so memory must be over twice running.
         passed = {name for name in over if name[2:] in ("rt", "cpu") or name in self._over_before}
@@ -49,7 +50,7 @@ class Limits:
             passed.add("h_cpu")
         self._over_before, self._cpu_before = over, cpu
         for name in sorted(passed):
-            if name.startswith("h_"):
+            if not name.startswith("s_"):
                 return Verdict(self.describe(name, used[name[2:]]))
         if elapsed >= self._limits.get("s_rt", math.inf) + self._notify_seconds:
             return Verdict(self.describe("s_rt", elapsed))

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import signal
+from itertools import chain
+from pathlib import Path
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _PR_SET_CHILD_SUBREAPER = 36
@@ -26,3 +28,13 @@ def reset_signals() -> None:
     if call := _RT_SIGACTION.get(os.uname().machine):
         for reserved in _SIGNALS_OF_GLIBC:
             _libc.syscall(call, reserved, ctypes.create_string_buffer(64), None, 8)
+
+
+def cpus_of(cores: tuple[int, ...]) -> list[int]:
+    """The threads that we may use of these cores, which are counted across the sockets."""
+    threads: dict[tuple[int, ...], list[int]] = {}
+    for folder in Path("/sys/devices/system/cpu").glob("cpu[0-9]*/topology"):
+        core = tuple(int((folder / n).read_text()) for n in ("physical_package_id", "core_id"))
+        threads.setdefault(core, []).append(int(folder.parent.name[3:]))
+    chosen = (cpus for at, (_, cpus) in enumerate(sorted(threads.items())) if at in cores)
+    return sorted(os.sched_getaffinity(0).intersection(chain.from_iterable(chosen)))

@@ -1,12 +1,13 @@
 """Measures a run's processes on this host from time to time, and holds them to its limits."""
 
 import asyncio
-import dataclasses
+import copy
 import math
 from collections.abc import Callable
 
 from gridlite.model.runs import Order, Usage
 from gridlite_shepherd import tree
+from gridlite_shepherd.cgroup import memory_limit
 from gridlite_shepherd.limits import Limits
 from gridlite_shepherd.processes import Processes
 
@@ -25,7 +26,10 @@ class Meter:
         # The leading host keeps the time for all.
         limits = {n: v for n, v in order.limits.items() if order.leads or not n.endswith("_rt")}
         self._limits = Limits(limits, order.host, order.methods.notify)
-        self._rss_limit = limits.get("h_rss", math.inf)
+        self._host = order.host
+        self._leaf = processes.leaf
+        self._memory_limit = memory_limit(limits)
+        self._rss_limit = limits.get(self._memory_limit, math.inf)
         self._has_cpu_limit = "h_cpu" in limits
         self._processes = processes
         self._on_limit = on_limit
@@ -52,17 +56,26 @@ class Meter:
     def present_usage(self) -> Usage:
         usage = self.final_usage()
         usage.add(self._processes.usage_apart)
-        usage.add(Usage(utime=self._latest.utime, stime=self._latest.stime, vmem=self._latest.vmem))
+        usage.vmem = self._latest.vmem
+        if not self._leaf:
+            usage.add(Usage(utime=self._latest.utime, stime=self._latest.stime))
         return usage
 
     def final_usage(self) -> Usage:
-        usage = self._processes.usage
-        return dataclasses.replace(usage, maxvmem=self._maxvmem, mem=self._byte_seconds)
+        usage, apart = copy.copy(self._processes.usage), self._processes.usage_apart
+        usage.maxvmem, usage.mem = self._maxvmem, self._byte_seconds
+        if self._leaf:
+            utime, stime = self._leaf.cpu_seconds()
+            usage.utime, usage.stime = max(0, utime - apart.utime), max(0, stime - apart.stime)
+            usage.maxrss = self._leaf.peak_memory() >> 10 or usage.maxrss
+        return usage
 
     def _measure(self) -> None:
         sample = self._latest = tree.sample()
         ended = self._processes.usage.cpu + self._processes.usage_apart.cpu
         cpu = max(self._cpu, ended + sample.utime + sample.stime)
+        if self._leaf:
+            cpu = max(self._cpu, sum(self._leaf.cpu_seconds()))
         self._byte_seconds += sample.vmem * (cpu - self._cpu)
         self._skew = max(self._skew, sample.skew)
         self._cpu, self._maxvmem = cpu, max(self._maxvmem, sample.vmem)
@@ -71,7 +84,8 @@ class Meter:
         now = self._loop.time()
         elapsed = now - self._started_at
         self._measure()
-        rss = self._latest.rss
+        # In a cgroup, that limit is the kernel's to enforce.
+        rss = 0 if self._leaf else self._latest.rss
         if rss >= self._rss_limit:
             rss = tree.proportional_memory()
         verdict = self._limits.judge(elapsed, self._cpu + self._skew, self._latest.vmem, rss)
@@ -85,7 +99,12 @@ class Meter:
             self._on_progress()
 
     def _on_killed(self) -> None:
-        """The kernel may have killed it for its CPU time, before the next look would notice."""
+        """The kernel may have killed it, for its memory or its CPU time."""
+        if self._leaf and self._leaf.killed_for_memory():
+            if self._memory_limit and self._leaf.reached_its_limit():
+                self._on_limit(f"killed for memory: {self._limits.describe(self._memory_limit, 0)}")
+            else:
+                self._on_limit(f"killed for memory: host {self._host} had none left")
         if self._timer and self._has_cpu_limit:
             self._measure()
             if self._limits.cpu_is_spent(self._cpu + self._skew):

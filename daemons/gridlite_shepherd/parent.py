@@ -11,11 +11,13 @@ import resource
 import secrets
 import select
 import signal
+from collections.abc import Callable
+from functools import partial
 
-from gridlite import daemon
+from gridlite import daemon, systemd
 from gridlite.cell import Cell
 from gridlite.gdi.mailbox import EXECD, PARENT, Mailbox
-from gridlite_shepherd import linux, shepherd, tree
+from gridlite_shepherd import linux, reader, shepherd, tree
 
 log = logging.getLogger(__name__)
 
@@ -49,13 +51,24 @@ class Parent:
         gc.freeze()
         daemon.announce_ready()
         self._tell(EXECD, "ready")
-        while self._reap() or not self._is_retiring:
-            timeout = RETRY_SECONDS if self._owes_news else None
+        # Under systemd it goes at once, so that it can be restarted, and cgroups do its last job.
+        while (self._reap() and not systemd.is_in_charge()) or not self._is_retiring:
+            systemd.notify("WATCHDOG=1")
+            timeout = RETRY_SECONDS if self._owes_news else systemd.watchdog_interval()
             watched = self._wake_up, self._mailbox.socket.fileno()
             if self._wake_up in select.select(watched, [], [], timeout)[0]:
                 os.read(self._wake_up, 4096)
-            if self._mailbox.receive() and not self._is_retiring:
-                self._fork()
+            if letter := self._mailbox.receive():
+                self._on_letter(letter[0], letter[2])
+
+    def _on_letter(self, kind: str, descriptors: list[int]) -> None:
+        if kind == "fork" and not self._is_retiring:
+            name = secrets.token_hex(8)
+            if pid := self._fork(lambda: shepherd.main(self._cell, name, self._job_descriptors)):
+                self._shepherds[pid] = name
+        for descriptor in descriptors:
+            self._fork(partial(reader.main, self._cell, descriptor))
+            os.close(descriptor)
 
     def _retire(self) -> None:
         """Makes way for another parent, but stays until the jobs under this one have ended."""
@@ -66,23 +79,23 @@ class Parent:
                 self._tell(name, "quit")
             daemon.give_up_claim()
 
-    def _fork(self) -> None:
-        name = secrets.token_hex(8)
+    def _fork(self, work: Callable[[], None]) -> int:
         try:
             pid = os.fork()
         except OSError as error:
             log.error("cannot fork a shepherd: %s", error.strerror)
-            return
+            return 0
         if pid:
-            self._shepherds[pid] = name
-            return
+            return pid
         try:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             os.close(self._wake_up)
             os.close(self._waker)
             self._mailbox.close()
-            shepherd.main(self._cell, name, self._job_descriptors)
+            work()
+        except ConnectionError:
+            log.info("execd has gone")
         except BaseException:
             log.exception("a shepherd failed")
         finally:

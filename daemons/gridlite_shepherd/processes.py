@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from gridlite.model.runs import Usage
 from gridlite_shepherd import tree
+from gridlite_shepherd.cgroup import Leaf
 from gridlite_shepherd.child import Launch, become
 from gridlite_shepherd.lifecycle import Exit
 
@@ -53,6 +54,8 @@ class Processes:
         self._started: dict[int, Process] = {}
         self._loop = asyncio.get_running_loop()
         self._childless = asyncio.Event()
+        # The cgroup that new processes are put in.
+        self.leaf: Leaf | None = None
         self.begin(lambda: None)
         # uvloop keeps SIGCHLD from its own handlers, but does wake up for Python's.
         signal.signal(signal.SIGCHLD, lambda *_: self._loop.call_soon_threadsafe(self.reap))
@@ -67,7 +70,7 @@ class Processes:
         note = mmap.mmap(-1, mmap.PAGESIZE)
         pid = os.fork()
         if not pid:
-            become(launch, self._job_descriptors, note)
+            become(launch, self._job_descriptors, self.leaf.path if self.leaf else "", note)
         self._started[pid] = Process(pid, self._loop.create_future(), note, counted_apart)
         return self._started[pid]
 
@@ -94,6 +97,8 @@ class Processes:
         passes = 0
         while self.reap():
             self._childless.clear()
+            if self.leaf:
+                self.leaf.kill()
             self.signal_all(signal.SIGKILL)
             if (passes := passes + 1) % _PASSES_BEFORE_DOUBT == 0:
                 tree.signal_all(tree.descendants_of(os.getpid(), thorough=True), signal.SIGKILL)

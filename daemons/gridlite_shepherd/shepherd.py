@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import logging
 import os
 import signal
@@ -11,7 +12,9 @@ from typing import Any, NoReturn
 
 import uvloop
 
+from gridlite import systemd
 from gridlite.cell import Cell, job_door
+from gridlite.errors import Refusal
 from gridlite.gdi import checking
 from gridlite.gdi.checking import parse
 from gridlite.gdi.mailbox import EXECD, Mailbox, PostOffice
@@ -19,6 +22,7 @@ from gridlite.gdi.task_messages import Alarm, Input, Signal, TaskRequest, Termin
 from gridlite.model.runs import Control, Ending, Failure, Order, Progress, Report, RunKey
 from gridlite.run_folder import RunFolder
 from gridlite_shepherd import linux, scratch, tree
+from gridlite_shepherd.cgroup import Leaf
 from gridlite_shepherd.child import Account
 from gridlite_shepherd.lifecycle import KILLED
 from gridlite_shepherd.processes import Processes
@@ -110,10 +114,9 @@ class Shepherd:
         now = time.time()
         ending = Ending(started_at=now, ended_at=now, failed=Failure.BEFORE_JOB.value)
         try:
-            owner = Account.of(order.owner)
-        except KeyError:
-            ending.reason = f'can\'t get password entry for user "{order.owner}" on {order.host}'
-            ending.fate = "job_error"
+            owner = Account.of_owner(order.owner, order.methods.min_uid, order.host)
+        except Refusal as refusal:
+            ending.reason, ending.fate = refusal.message, "job_error"
         else:
             if why := folder.read("lost"):
                 await self._bury(folder, owner)
@@ -123,15 +126,18 @@ class Shepherd:
                 try:
                     ending = await self._supervise(folder, order, owner, reporter)
                 except _CannotPrepare as error:
-                    ending.reason, ending.fate = str(error), "queue_error"
+                    ending.reason, ending.fate = error.args
         await reporter.finish(ending)
 
     async def _supervise(
         self, folder: RunFolder, order: Order, owner: Account, reporter: Reporter
     ) -> Ending:
-        tmpdir = ""
+        tmpdir, leaf = "", Leaf.of(order.key)
+        self._processes.leaf = leaf
         try:
             try:
+                if leaf:
+                    leaf.create(order.slots_here, order.limits)
                 tmpdir = scratch.make(order, owner)
                 os.symlink(tmpdir, f"{folder.path}/tmpdir")
                 place = Workplace(self._cell, order, folder, owner, tmpdir)
@@ -139,17 +145,29 @@ class Shepherd:
                 supervisor = self._supervisor = Supervisor(place, self._processes, reporter)
             except OSError as error:
                 cause = f"{error.filename}: {error.strerror}"
-                raise _CannotPrepare(f"cannot prepare the job on {order.host}: {cause}") from None
+                # A full disk may have room again soon, so it does not close the queue for good.
+                fate = "requeue" if error.errno == errno.ENOSPC else "queue_error"
+                raise _CannotPrepare(
+                    f"cannot prepare the job on {order.host}: {cause}", fate
+                ) from None
             if (control := folder.read("control")) is not None:
                 supervisor.on_control(parse(Control, control))
-            return await supervisor.run()
+            ending = await supervisor.run()
+            if leaf and ending.failed == Failure.SIGNALLED and not systemd.jobs_cgroup():
+                ending.reason = f"host {order.host} was shut down"
+                ending.failed, ending.fate = Failure.LOST.value, "lost"
+            return ending
         finally:
-            self._supervisor = None
+            self._supervisor = self._processes.leaf = None
+            if leaf:
+                await leaf.remove()
             if tmpdir:
                 await scratch.remove(tmpdir, owner, self._processes)
 
     async def _bury(self, folder: RunFolder, owner: Account) -> None:
         """Clears up after a shepherd that died, or a reboot."""
+        if leaf := Leaf.of(folder.key):
+            await leaf.remove()
         for _ in range(100):
             if not (strays := tree.strays(owner.uid, "SGE_JOB_SPOOL_DIR", folder.path)):
                 break
@@ -172,4 +190,4 @@ class Shepherd:
 
 
 class _CannotPrepare(Exception):
-    pass
+    """With why, and the Fate."""

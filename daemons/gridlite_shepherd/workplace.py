@@ -3,15 +3,18 @@
 import os
 
 from gridlite.cell import ARCH, Cell
+from gridlite.model.devices import GPU, Binding
 from gridlite.model.jobs import unpack_environment
 from gridlite.model.runs import Order
 from gridlite.run_folder import RunFolder
+from gridlite_shepherd import linux
 from gridlite_shepherd.child import Account
+from gridlite_shepherd.naming import Naming
 
 SYSTEM_PATH = "/usr/local/bin:/bin:/usr/bin"
 # These belong to the job that submitted this one, if -V has brought them along.
 _NEVER_INHERITED = (
-    *("PE", "PE_HOSTFILE", "SGE_RSH_COMMAND", "GRIDLITE_HOST", "SGE_CWD_PATH"),
+    *("PE", "PE_HOSTFILE", "SGE_RSH_COMMAND", "GRIDLITE_HOST", "SGE_CWD_PATH", "SGE_BINDING"),
     *("SGE_STDIN_PATH", "SGE_STDOUT_PATH", "SGE_STDERR_PATH"),
 )
 # Of execd's own environment.
@@ -29,7 +32,11 @@ class Workplace:
         self.tmpdir = tmpdir
         self.script = f"{folder.path}/script"
         self.hostfile = f"{folder.path}/pe_hostfile"
-        self.cwd = os.path.join(owner.home, self.expand(order.spec.cwd)).rstrip("/") or "/"
+        spec = order.spec
+        self.naming = Naming(order.key, spec.name, bool(spec.array), order.host, owner)
+        self.cwd = self.naming.folder(spec.cwd)
+        self._cpus = linux.cpus_of(order.cores) if order.cores else []
+        self.bound_to = self._cpus if self._cpus and Binding.parse(spec.binding).is_enforced else []
         self._ours = self._our_variables()
 
     def write_files(self) -> None:
@@ -50,7 +57,7 @@ class Workplace:
     def environment(self, shell: str, extra: bytes = b"") -> dict[str, str]:
         """The user's variables, over a few defaults, and under those that describe the job."""
         users = unpack_environment(self.order.spec.environment) | unpack_environment(extra)
-        for name in _NEVER_INHERITED:
+        for name in *_NEVER_INHERITED, *(name for name in users if name.startswith("SGE_HGR_")):
             users.pop(name, None)
         path = f"{self.tmpdir}:{self.cell.binaries}:{SYSTEM_PATH}"
         return _FROM_THE_HOST | {"PATH": path} | users | self._ours | {"SHELL": shell}
@@ -61,26 +68,6 @@ class Workplace:
         path = f"/usr/local/sbin:/usr/sbin:/sbin:{self.cell.binaries}:{SYSTEM_PATH}"
         made = _FROM_THE_HOST | self._ours | own | {"SHELL": "/bin/sh", "PATH": path}
         return made | {"SGE_O_LOGNAME": self.owner.name}
-
-    def expand(self, path: str) -> str:
-        """Replaces ~ and the variables that paths of -o, -e, -i and -wd may hold."""
-        if path == "~" or path.startswith("~/"):
-            path = self.owner.home + path[1:]
-        elif path.startswith("~"):
-            path = os.path.expanduser(path)
-        if "$" not in path:
-            return path
-        key, spec = self.order.key, self.order.spec
-        for name, value in {
-            "$HOME": self.owner.home,
-            "$USER": self.owner.name,
-            "$JOB_ID": str(key.job),
-            "$HOSTNAME": self.order.host,
-            "$TASK_ID": str(key.task) if spec.array else "undefined",
-            "$JOB_NAME": spec.name,
-        }.items():
-            path = path.replace(name, value)
-        return path
 
     def _our_variables(self) -> dict[str, str]:
         order, cell, owner = self.order, self.cell, self.owner
@@ -114,6 +101,14 @@ class Workplace:
         if order.pe:
             variables["PE"], variables["PE_HOSTFILE"] = order.pe.name, self.hostfile
             variables["SGE_RSH_COMMAND"] = order.methods.rsh_command
+        variables |= {
+            f"SGE_HGR_{name}": " ".join(ids) for name, ids in order.devices.items() if ids
+        }
+        if GPU in order.devices:  # empty for a job that asked for none, so that it sees none
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(order.devices[GPU])
+            variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        if self._cpus:
+            variables["SGE_BINDING"] = " ".join(map(str, self._cpus))
         if cell.private or cell.host != os.uname().nodename:
             variables["GRIDLITE_HOST"] = cell.host
         return {name: str(value) for name, value in variables.items()} | cell.variables()

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 from gridlite.text import printable
 
+# The reason beside the record of a run that qdel killed. Being no surprise, it is not hinted at.
+DELETED = "it was deleted while it ran"
+
 
 class Record(NamedTuple):
     qname: str

@@ -3,6 +3,7 @@
 import logging
 import resource
 import time
+from collections.abc import Iterator
 
 log = logging.getLogger(__name__)
 
@@ -50,12 +51,16 @@ class Bounds:
         budget = self.descriptor_limit - RESERVED_DESCRIPTORS
         return self.new(name, max(2, min(int(budget * share), most)))
 
-    def report(self) -> dict[str, object]:
+    def __iter__(self) -> Iterator[Bound]:
+        return iter(self._all.values())
+
+    def report(self, daemon: str) -> dict[str, object]:
         """What `qping -info` shows."""
         import psutil  # here, as it is not worth its start-up time to a daemon nobody pings
 
         return {
+            "daemon": daemon,
             "started_at": self.started_at,
             "descriptors": (psutil.Process().num_fds(), self.descriptor_limit),
-            "bounds": [(b.name, b.used, b.limit, b.peak, b.refusals) for b in self._all.values()],
+            "bounds": [(b.name, b.used, b.limit, b.peak, b.refusals) for b in self],
         }

@@ -5,9 +5,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from gridlite.model.runs import RunKey
+from gridlite.model.runs import Address, RunKey
 
 MAX_LOAD_VALUES = 1000
+DeviceId = Annotated[str, Field(pattern=r"^[0-9]{1,6}$")]
 LoadValues = Annotated[dict[str, str], Field(max_length=MAX_LOAD_VALUES)]
 
 
@@ -18,6 +19,8 @@ class Load:
     global_values: LoadValues = field(default_factory=dict)
     # Whether all its load sensors have answered.
     sensed: bool = False
+    # Why the host can take no jobs just now.
+    trouble: Annotated[str, Field(max_length=5000)] = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,12 +30,15 @@ class Hello:
     incarnation: str
     runs: tuple[RunKey, ...]
     load: Load
+    uses_cgroups: bool = False
+    gpus: Annotated[tuple[DeviceId, ...], Field(max_length=1024)] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
     load_sensors: tuple[str, ...]
     load_report_time: float
+    standbys: tuple[Address, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,3 +53,36 @@ class Acknowledge:
 @dataclass(frozen=True, slots=True)
 class Shutdown:
     pass
+
+
+@dataclass(frozen=True, slots=True)
+class Renew:
+    """A host asks for its next certificate."""
+
+    public_key: bytes
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Examine:
+    """For `gridlite doctor`: what jobs will need on the host."""
+
+    users: tuple[str, ...]
+    folders: tuple[str, ...]
+    programs: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReadOutput:
+    """Part of a job's stdout or stderr, which is read with its owner's rights."""
+
+    key: RunKey
+    owner: str
+    min_uid: int
+    name: str
+    is_array: bool
+    cwd: str
+    path: str
+    # "o" or "e", as in the file's default name.
+    letter: str
+    # Negative to count from the end.
+    offset: int

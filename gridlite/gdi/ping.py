@@ -2,31 +2,31 @@
 
 import socket
 import ssl
+from collections.abc import Callable
 from typing import Any
 
 from gridlite.gdi import preamble, tls
-from gridlite.gdi.bounds import Bounds
 from gridlite.gdi.frames import SMALL_FRAME, Frame
 from gridlite.gdi.link import Link
 from gridlite.gdi.requests import Ping
 from gridlite.model.runs import Address
 
+# What to tell the asker. It may raise a Refusal.
+Report = Callable[[tls.Identity], dict[str, object]]
+
 
 class _Pinged(Link):
-    def __init__(self, daemon: str, bounds: Bounds) -> None:
+    def __init__(self, report: Report) -> None:
         super().__init__(SMALL_FRAME)
-        self._daemon = daemon
-        self._bounds = bounds
+        self._report = report
 
     def on_frame(self, frame: Frame) -> None:
-        self.send("ok", self._bounds.report() | {"daemon": self._daemon}, frame.id)
+        self.send("ok", self._report(tls.identity(self.transport)), frame.id)
         self.transport.close()
 
 
-async def answer_ping(
-    connection: socket.socket, context: ssl.SSLContext, daemon: str, bounds: Bounds
-) -> None:
-    await (await tls.accept(connection, context, lambda: _Pinged(daemon, bounds))).serve_one()
+async def answer_ping(connection: socket.socket, context: ssl.SSLContext, report: Report) -> None:
+    await (await tls.accept(connection, context, lambda: _Pinged(report))).serve_one()
 
 
 async def ping(request: Ping, context: ssl.SSLContext, private: bool) -> Any:

@@ -1,5 +1,6 @@
 """What users' commands ask of the master about jobs, queues and hosts."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -41,6 +42,8 @@ class Wait:
     job: Number
     # The `after` of the previous reply, so that a wait can go on over any connection.
     after: Number = 0
+    # To be answered sooner than usual when there is no news.
+    seconds: Annotated[float, Field(ge=0)] = math.inf
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -90,7 +93,7 @@ class Modify:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DaemonControl:
-    verb: Literal["clean_queue", "stop_master", "stop_execd", "stop_execd_and_jobs"]
+    verb: Literal["clean_queue", "stop_master", "stop_execd", "stop_execd_and_jobs", "clear_usage"]
     targets: tuple[str, ...] = ()
 
 
@@ -114,3 +117,56 @@ class Enrol:
     # None for a host that only submits.
     slots: Annotated[int, Field(ge=0, le=1 << 20)] | None
     secret: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AddStandby:
+    port: Annotated[int, Field(gt=0, lt=65536)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Backup:
+    # Empty to begin one.
+    id: str = ""
+    offset: Number = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OfHost:
+    host: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WholeConfig:
+    objects: dict[str, dict[str, dict[str, str]]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ImportAccounting:
+    # Names the file, so that importing it again adds only what is new.
+    source: Annotated[str, Field(max_length=64)]
+    # How many records come before these.
+    position: Number = 0
+    lines: Annotated[tuple[str, ...], Field(max_length=1000)] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OfJob:
+    job: Number
+    task: Number | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Retry:
+    job: Number
+    # Fields of JobSpec. Hard resources are added to the job's own.
+    changes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Output:
+    job: Number
+    task: Number = 1
+    stream: Literal["stdout", "stderr"] = "stdout"
+    # Negative to count from the end.
+    offset: Annotated[int, Field(gt=-(1 << 62), lt=1 << 62)] = 0

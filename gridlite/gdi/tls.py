@@ -1,4 +1,4 @@
-"""Mutual TLS between daemons. A certificate names its holder in a URI: gridlite:ROLE:NAME."""
+"""Mutual TLS between daemons. A certificate names its holder in a URI."""
 
 import asyncio
 import os
@@ -19,7 +19,9 @@ Protocol = TypeVar("Protocol", bound=asyncio.Protocol)
 class Identity(NamedTuple):
     role: str
     name: str
-    serial: str
+    # New each time that a host joins, and the same in each certificate that it then renews.
+    membership: str
+    expires_at: float
 
 
 def context(server: bool, trusted: bytes, own: bytes = b"") -> ssl.SSLContext:
@@ -43,9 +45,10 @@ def context(server: bool, trusted: bytes, own: bytes = b"") -> ssl.SSLContext:
 def identity(transport: asyncio.BaseTransport) -> Identity:
     certificate = transport.get_extra_info("peercert") or {}
     for kind, name in certificate.get("subjectAltName", ()):
-        if kind == "URI" and name.count(":") == 2:
-            _, role, holder = name.split(":")
-            return Identity(role, holder, certificate["serialNumber"].lstrip("0"))
+        if kind == "URI" and name.count(":") == 3:
+            _, role, holder, membership = name.split(":")
+            expires_at = ssl.cert_time_to_seconds(certificate["notAfter"])
+            return Identity(role, holder, membership, expires_at)
     raise Refusal("the peer's certificate names nobody")
 
 

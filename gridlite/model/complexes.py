@@ -6,9 +6,12 @@ from dataclasses import dataclass
 
 from gridlite.errors import Refusal
 from gridlite.model import patterns, units
+from gridlite.text import is_number
 
 Value = float | str
 
+# Memory that a job both reserves on its host and is held to.
+JOB_MEMORY = "m_mem_free"
 STRING_TYPES = frozenset({"STRING", "CSTRING", "RESTRING", "HOST"})
 STATIC_LOAD_VALUES = frozenset({
     "arch", "num_proc", "mem_total", "swap_total", "virtual_total",
@@ -27,6 +30,7 @@ _RELATIONS = {
 }  # fmt: skip
 _TYPE_WORDS = {
     "INT": "integer", "DOUBLE": "double", "MEMORY": "memory", "TIME": "time", "BOOL": "boolean",
+    "RSMAP": "whole",
 }  # fmt: skip
 
 
@@ -79,7 +83,7 @@ class Complex:
             return units.show_memory(value)
         if math.isinf(value):
             return "infinity"
-        if self.type == "INT" and not integers_as_decimals:
+        if self.type in ("INT", "RSMAP") and not integers_as_decimals:
             return str(int(value))
         return f"{value:f}"
 
@@ -90,6 +94,8 @@ class Complex:
             return units.parse_memory(text)
         if self.type == "BOOL":
             return float(units.parse_bool(text))
+        if self.type == "RSMAP" and not is_number(text):
+            raise Refusal(text, f"write a number of devices, such as {self.name}=2")
         negative = text.startswith("-")
         if negative and self.consumable != "NO":
             raise Refusal(text, "an amount of a consumable cannot be negative")

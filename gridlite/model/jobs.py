@@ -61,6 +61,9 @@ class JobSpec:
     task_concurrency: int = 0
     hold_jobs: tuple[str, ...] = ()
     hold_arrays: tuple[str, ...] = ()
+    # Jobs that must first end well, and jobs that must first fail.
+    after_ok: tuple[str, ...] = ()
+    after_fail: tuple[str, ...] = ()
     start_after: int = 0
     deadline: int = 0
 

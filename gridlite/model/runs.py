@@ -41,6 +41,7 @@ class Methods:
     shell_start_mode: str
     login_shells: tuple[str, ...] = ()
     nice: int = 0
+    min_uid: int = 0
     notify: float = 60
     prolog: str = ""
     epilog: str = ""
@@ -81,6 +82,9 @@ class Order:
     methods: Methods
     # The finite ones, for all the slots on this host together.
     limits: dict[str, float] = field(default_factory=dict)
+    # By RSMAP complex, the ids granted here. A complex that the host has is named even if none is.
+    devices: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    cores: tuple[int, ...] = ()
     pe: Parallelism | None = None
     peers: dict[str, Address] = field(default_factory=dict)
     # A certificate and its key, good for this run alone.

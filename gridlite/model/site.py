@@ -6,6 +6,7 @@ INFINITY is `math.inf`. A command or path that is NONE is the empty string.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gridlite.model.calendars import Calendar
 from gridlite.model.complexes import Complex, Value
@@ -79,6 +80,8 @@ class ExecHost:
     # complex_values of the form mem_free=$mem_total: by complex name, the load value's name.
     borrowed: Mapping[str, str]
     load_scaling: Mapping[str, float]
+    # By RSMAP complex. `values` has their number.
+    device_ids: Mapping[str, tuple[str, ...]]
     admission: Admission
 
 
@@ -130,6 +133,10 @@ class ClusterSettings:
     max_u_jobs: int
     max_jobs: int
     accounting: bool
+    auto_user: Mapping[str, str]
+    metrics_address: tuple[str, int] | None
+    history_entries: int
+    certificate_time: float
     # Keys are in upper case.
     qmaster_params: Mapping[str, str]
 
@@ -137,10 +144,25 @@ class ClusterSettings:
         return self.qmaster_params.get(parameter, "").lower() in ("true", "1")
 
 
+class Allotment(NamedTuple):
+    functional_shares: int = 0
+    override_tickets: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class SchedulerSettings:
     sort_by_seq_no: bool
     maxujobs: int
+    max_reservation: int
+    default_duration: float
+    half_life: float
+    compensation_factor: float
+    # The settings whose names begin with weight_, by the rest of their names.
+    weights: Mapping[str, float]
+    # By ("user", "project" or "department", its name), for those that have any.
+    allotments: Mapping[tuple[str, str], Allotment]
+    # By a node's path, such as ("Root", "physics", "ann"), its shares.
+    share_tree: Mapping[tuple[str, ...], int]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,27 +1,26 @@
 """Requests about the cluster itself: its configuration, its hosts and its daemons."""
 
 import asyncio
-import secrets
+import time
 from collections.abc import Iterator, Mapping
-from functools import partial
 
 import gridlite
-from gridlite.certificates import fingerprint
 from gridlite.errors import Refusal
 from gridlite.gdi import ping as pinging
-from gridlite.gdi.host_messages import Shutdown
-from gridlite.gdi.requests import DaemonControl, Enrol, NewToken, Nothing, Ping
+from gridlite.gdi.host_messages import Examine, Shutdown
+from gridlite.gdi.requests import DaemonControl, Nothing, OfHost, Ping
 from gridlite.model.config import edits, views
+from gridlite.model.config.store import Objects
 from gridlite_master.handlers.call import Call
-from gridlite_master.server.master import Master
 from gridlite_master.state.rights import is_manager
-from gridlite_master.transitions import membership
 from gridlite_master.transitions.configure import change_configuration
 from gridlite_master.transitions.delete import force_out, stop_run
+from gridlite_master.transitions.fair_share import clear_usage
 from gridlite_master.transitions.selection import Answer
 
 # Long enough for the answer to reach the client that asked the master to stop.
 _LAST_WORDS_SECONDS = 0.2
+MAX_USERS_EXAMINED = 1000
 
 
 def status(call: Call, _: Nothing) -> object:
@@ -31,13 +30,25 @@ def status(call: Call, _: Nothing) -> object:
         slots = sum(each.settings.slots for each in cluster.layout.on_host.get(name, ()))
         used = int(cluster.used(("host", name, "slots")))
         hosts.append((name, name in call.master.links, used, slots))
-    trouble = call.master.engine.trouble
+    connected = (cluster.hosts[name] for name in call.master.links)
     return {
         "version": gridlite.__version__,
         "hosts": hosts,
         "jobs": len(cluster.jobs),
         "runs": len(cluster.runs),
-        "trouble": trouble.message if trouble else "",
+        "trouble": call.master.engine.complaint,
+        "master": call.master.cell.host,
+        "spool": call.master.engine.spool.name,
+        "certificate_time": cluster.site.settings.certificate_time,
+        "standbys": list(cluster.standbys),
+        "connected": {
+            host.name: {
+                "address": host.address,
+                "uses_cgroups": host.uses_cgroups,
+                "trouble": host.report.trouble if host.report else "",
+            }
+            for host in connected
+        },
     }
 
 
@@ -58,16 +69,46 @@ def edit_config(call: Call, request: edits.Edit) -> object:
     if edits.required_role(request) == "manager" and not is_manager(cluster.site, caller):
         raise Refusal(f'denied: "{caller.user}" must be manager for this operation')
     edited = edits.apply(cluster.objects, request, str(caller))
-    change_configuration(cluster, edited.objects)
-    for name in call.master.links.keys() - cluster.members.keys():
-        call.master.links[name].transport.abort()
+    put_into_effect(call, edited.objects)
     return edited.answers
+
+
+def put_into_effect(call: Call, objects: Objects) -> None:
+    change_configuration(call.cluster, objects)
+    for name in call.master.links.keys() - call.cluster.members.keys():
+        call.master.links[name].transport.abort()
+
+
+def whole_config(call: Call, _: Nothing) -> object:
+    return views.everything(call.cluster.objects)
+
+
+async def examine_host(call: Call, request: OfHost) -> object:
+    """What the host's execd finds, for `gridlite doctor`, and how far its clock is from ours."""
+    cluster, name, cell = call.cluster, request.host, call.master.cell
+    if not name:  # the master itself
+        from gridlite.health import check_daemon_host
+
+        return await asyncio.to_thread(check_daemon_host, cell, cell.master_dir)
+    queues = [instance.settings for instance in cluster.layout.on_host.get(name, ())]
+    users = {*cluster.site.users, *(+cluster.jobs_per_user)} if queues else ()
+    needs = Examine(
+        users=tuple(sorted(users)[:MAX_USERS_EXAMINED]),
+        folders=tuple({queue.tmpdir for queue in queues}),
+        programs=(*{q.shell for q in queues}, *cluster.site.settings_of(name).load_sensors),
+    )
+    asked_at = time.time()
+    found = await call.master.ask_host(name, "examine", needs)
+    return {"asked_at": asked_at, "answered_at": time.time(), "found": found}
 
 
 async def daemon_control(call: Call, request: DaemonControl) -> list[Answer]:
     if request.verb == "stop_master":
         asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, call.master.stopping.set)
         return [Answer(f"{call.caller} kills qmaster")]
+    if request.verb == "clear_usage":
+        clear_usage(call.cluster)
+        return [Answer("cleared the usage of all users and projects")]
     if request.verb == "clean_queue":
         return await call.collect(_clean_queues(call, request.targets))
     return await call.collect(_stop_execds(call, request))
@@ -94,26 +135,3 @@ def _stop_execds(call: Call, request: DaemonControl) -> Iterator[Answer]:
             stop_run(cluster, run)
         cluster.tell(host, "shutdown", Shutdown())
         yield Answer(f"sent shutdown notification to  execd host {host.name}")
-
-
-async def new_token(call: Call, request: NewToken) -> str:
-    """It has no receipt, which would keep the secret on disk; a second token does no harm."""
-    secret = secrets.token_hex(16)
-    membership.add_token(call.master.engine.enter(), request, secret)
-    await call.master.engine.durable()
-    return f"{fingerprint(call.master.authority.certificate)}.{secret}"
-
-
-async def enrol(call: Call, request: Enrol) -> object:
-    return await enrol_host(call.master, request)
-
-
-async def enrol_host(master: Master, request: Enrol) -> object:
-    certify = partial(master.authority.certify, "host")
-    certificate = membership.enrol(master.engine.enter(), request, certify)
-    await master.engine.durable()
-    return {
-        "certificate": certificate,
-        "authority": master.authority.certificate,
-        "bootstrap": master.cell.settings,
-    }

@@ -5,18 +5,48 @@ from dataclasses import replace
 
 from gridlite.errors import Refusal
 from gridlite.gdi.checking import dump
-from gridlite.gdi.requests import Alter, Delete, Modify, Selection, Submit
+from gridlite.gdi.requests import Alter, Delete, Modify, Retry, Selection, Submit
+from gridlite.text import is_number
 from gridlite_master.handlers.call import Call
 from gridlite_master.state.rights import may_read
 from gridlite_master.transitions import alter as altering
 from gridlite_master.transitions import delete as deleting
 from gridlite_master.transitions import modify as modifying
 from gridlite_master.transitions import submit as submitting
+from gridlite_master.transitions.admission import MAX_LIST
 from gridlite_master.transitions.selection import ADVICE, Answer, Chosen, choose
 
+NOTHING_TO_RETRY = 3
 
-def submit(call: Call, request: Submit) -> object:
-    return dump(submitting.submit(call.cluster, call.caller, request))
+
+async def submit(call: Call, request: Submit) -> object:
+    spec = request.spec
+    named = {int(id) for id in (spec.after_ok + spec.after_fail)[: 2 * MAX_LIST] if is_number(id)}
+    verdicts = {}
+    # More of them may end while the spool is being asked.
+    while ended := {id for id in named if id not in call.cluster.jobs}:
+        named -= ended
+        for id in ended:
+            if summary := await call.summary_of(id):
+                verdicts[id] = not summary.failed
+    return dump(submitting.submit(call.master.engine.enter(), call.caller, request, verdicts))
+
+
+async def retry(call: Call, request: Retry) -> object:
+    """A new job with the tasks of the old one that failed."""
+    old = await call.job(request.job)
+    cluster, caller = call.master.engine.enter(), call.caller
+    if caller.user != old.owner.user:
+        raise Refusal(f"denied: job {old.id} is not yours")
+    if not old.failed:
+        raise Refusal(f"no task of job {old.id} has failed", status=NOTHING_TO_RETRY)
+    changes: dict[str, object] = {"hold_jobs": (), "hold_arrays": (), **request.changes}
+    spec = altering.changed_spec(cluster, caller, old, changes)
+    resources = dict(old.spec.hard_resources) | dict(spec.hard_resources)
+    spec = replace(spec, hard_resources=tuple(resources.items()))
+    copy = submitting.resubmit(cluster, caller, spec, "", old.failed)
+    tasks = old.tasks.describe(old.failed) if spec.array else ""
+    return {"job": copy.id, "name": spec.name, "count": old.failed.size(), "tasks": tasks}
 
 
 async def delete(call: Call, request: Delete) -> list[Answer]:
@@ -42,7 +72,7 @@ async def resubmit(call: Call, request: Alter) -> list[Answer]:
         spec = altering.changed_spec(
             cluster, caller, original, altering.changes_of(original, request)
         )
-        copy = submitting.resubmit(cluster, caller, replace(spec, immediate=False), request.hold)
+        copy = submitting.resubmit(cluster, caller, spec, request.hold)
         subject = f"job-array {copy.id}.{spec.array}" if spec.array else f"job {copy.id}"
         return [Answer(f'Your {subject} ("{spec.name}") has been submitted')]
 

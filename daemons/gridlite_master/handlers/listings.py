@@ -37,9 +37,10 @@ def list_quotas(call: Call, request: queries.ListQuotas) -> Page:
 async def list_accounting(call: Call, request: queries.ListAccounting) -> Page:
     """Each item is a line of the accounting file, with our own words on why the job failed."""
     engine = call.master.engine
+    owner = call.caller.user if request.owner == "$user" else request.owner
     if request.after is None:
         await engine.durable()
     items, after = await engine.read(
-        lambda spool: spool.accounting(request.after or 0, request.job, request.name, request.owner)
+        lambda spool: spool.accounting(request.after or 0, request.job, request.name, owner)
     )
     return {"items": items, "next": after}

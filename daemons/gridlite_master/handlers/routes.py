@@ -15,7 +15,16 @@ from gridlite.model.config.edits import Edit
 from gridlite.model.config.views import Show
 from gridlite.model.jobs import Caller
 from gridlite.model.site import Site
-from gridlite_master.handlers import admin, jobs, listings, waiting
+from gridlite_master.handlers import (
+    admin,
+    backup,
+    inquiries,
+    jobs,
+    listings,
+    membership,
+    migration,
+    waiting,
+)
 from gridlite_master.handlers.call import Call
 from gridlite_master.server.master import Master
 from gridlite_master.state.rights import is_manager, is_operator
@@ -42,6 +51,10 @@ class Route(NamedTuple):
 ROUTES = {
     "submit": Route(Access.SUBMITTER, requests.Submit, jobs.submit, True),
     "resubmit": Route(Access.SUBMITTER, requests.Alter, jobs.resubmit, True),
+    "retry": Route(Access.SUBMITTER, requests.Retry, jobs.retry, True),
+    "count_tasks": Route(Access.SUBMITTER, requests.OfJob, inquiries.count_tasks),
+    "explain_job": Route(Access.SUBMITTER, requests.OfJob, inquiries.explain_job),
+    "read_output": Route(Access.SUBMITTER, requests.Output, inquiries.read_output),
     "delete": Route(Access.SUBMITTER, requests.Delete, jobs.delete, True),
     "alter": Route(Access.SUBMITTER, requests.Alter, jobs.alter, True),
     "modify": Route(Access.SUBMITTER, requests.Modify, jobs.modify, True),
@@ -61,9 +74,21 @@ ROUTES = {
     "show_config": Route(Access.SUBMITTER, Show, admin.show_config),
     "edit_config": Route(Access.OPERATOR, Edit, admin.edit_config, True),
     "daemon_control": Route(Access.MANAGER, requests.DaemonControl, admin.daemon_control, True),
-    "new_token": Route(Access.MANAGER, requests.NewToken, admin.new_token),
-    "enrol": Route(Access.MANAGER, requests.Enrol, admin.enrol, True),
+    "new_token": Route(Access.MANAGER, requests.NewToken, membership.new_token),
+    "enrol": Route(Access.MANAGER, requests.Enrol, membership.enrol, True),
+    "add_standby": Route(Access.MANAGER, requests.AddStandby, membership.add_standby),
+    "backup": Route(Access.MANAGER, requests.Backup, backup.backup),
+    "examine_host": Route(Access.MANAGER, requests.OfHost, admin.examine_host),
+    "whole_config": Route(Access.SUBMITTER, requests.Nothing, admin.whole_config),
+    "plan_config": Route(Access.MANAGER, requests.WholeConfig, migration.plan_config),
+    "replace_config": Route(Access.MANAGER, requests.WholeConfig, migration.replace_config, True),
+    "import_accounting": Route(
+        Access.MANAGER, requests.ImportAccounting, migration.import_accounting, True
+    ),
 }
+
+# Refused as soon as the disk is nearly full, while the others may still help to empty it.
+_NEW_WORK = [ROUTES[kind] for kind in ("submit", "resubmit", "retry", "import_accounting")]
 
 
 async def handle(master: Master, caller: Caller, frame: Frame) -> object:
@@ -106,10 +131,8 @@ async def _change(call: Call, route: Route, request: object, key: str) -> object
     cluster = engine.enter()
     if key in cluster.receipts:
         reply = unpack(cluster.receipts[key][1])
-    elif engine.trouble:
-        return Refusal(
-            f"error: {engine.trouble.message}", "the master takes no new work until then"
-        )
+    elif engine.trouble or (engine.complaint and route in _NEW_WORK):
+        return Refusal(f"error: {engine.complaint}", "the master takes no new work until that ends")
     elif not engine.backlog.has_room():
         engine.backlog.refuse()
         return Busy("the master's disk is not keeping up", 1000)

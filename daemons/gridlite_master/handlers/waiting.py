@@ -6,7 +6,7 @@ import contextlib
 from gridlite.errors import Refusal
 from gridlite.gdi.requests import Follow, Wait
 from gridlite_master.handlers.call import Call
-from gridlite_master.spool.sqlite import PAGE_ROWS
+from gridlite_master.spool.store import PAGE_ROWS
 from gridlite_master.transitions.orders import address_of
 
 # After this a wait is answered with no news, so that the client can tell a hung master.
@@ -23,7 +23,7 @@ async def wait(call: Call, request: Wait) -> object:
             rows = await engine.read(lambda spool: spool.history(request.after, request.job))
             if rows or over or not may_wait:
                 break
-            await _a_while(news)
+            await _a_while(news, request.seconds)
     return {
         "outcomes": [(*row.outcome, row.line) for row in rows if row.outcome],
         "after": rows[-1].number if rows else request.after,
@@ -35,7 +35,7 @@ async def follow(call: Call, request: Follow) -> object:
     """Like `wait`, for all the jobs of some users. Each outcome begins with its job."""
     engine, owners = call.master.engine, request.owners or (call.caller.user,)
     if (after := request.after) is None:
-        return {"outcomes": [], "after": await engine.read(lambda spool: spool.newest())}
+        return {"outcomes": [], "after": await engine.read(lambda spool: spool.newest)}
     with call.master.watch(*owners) as news:
         rows, last = await engine.read(lambda spool: spool.outcomes(after, owners))
         if last == after:
@@ -66,7 +66,7 @@ async def await_start(call: Call, request: Wait) -> object:
     }
 
 
-async def _a_while(news: asyncio.Event) -> None:
+async def _a_while(news: asyncio.Event, seconds: float = POLL_SECONDS) -> None:
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(POLL_SECONDS):
+        async with asyncio.timeout(min(seconds, POLL_SECONDS)):
             await news.wait()

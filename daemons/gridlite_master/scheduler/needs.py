@@ -24,6 +24,12 @@ class Need(NamedTuple):
     # If there is one, the capacity comes from the host's load values.
     formula: str = ""
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether an end on one host can make room for it on another."""
+        level = self.counter[0]
+        return level not in ("host", "queue") and not (level == "quota" and self.counter[-2])
+
 
 class Level(NamedTuple):
     """One of the three places where a resource can be offered."""
@@ -57,7 +63,7 @@ def consumption(site: Site, requests: Mapping[Complex, Value]) -> dict[Complex, 
     amounts = {}
     for definition in site.complexes.values():
         if definition.consumable != "NO":
-            amount = requests.get(definition, None)
+            amount = requests.get(definition)
             if amount := float(definition.parse(definition.default) if amount is None else amount):
                 amounts[definition] = amount
     return amounts | {site.complexes["slots"]: 1.0}

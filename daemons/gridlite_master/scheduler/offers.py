@@ -1,10 +1,16 @@
 """What each queue instance could give a demand, as far as the configuration decides it."""
 
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 
 from gridlite.errors import Refusal
-from gridlite.model.complexes import Complex, Value
+from gridlite.model.complexes import JOB_MEMORY, Complex, Value
+from gridlite.model.config.table import LIMITS
 from gridlite.model.quotas import is_formula
+from gridlite.model.runs import Grant
 from gridlite_master.scheduler.needs import (
     Level,
     Need,
@@ -19,7 +25,7 @@ from gridlite_master.state.jobs import Counter, Demand
 from gridlite_master.state.layout import Layout
 from gridlite_master.state.rights import admits_project, admits_user
 
-MAX_CACHED_OFFERS = 200_000
+MAX_CACHED_OFFERS = 50_000
 MAX_CACHED_MATCHERS = 10_000
 
 
@@ -36,7 +42,10 @@ class Offer:
     instance: Instance
     # Why the demand can never use this instance, if that is so.
     refusal: str = ""
+    # Those that can run out.
     needs: tuple[Need, ...] = ()
+    # What a job of one slot here adds to the ledger.
+    charges: Mapping[Counter, float] | None = None
     load_checks: tuple[LoadCheck, ...] = ()
     # Counters that must stand at zero, for exclusive use.
     must_be_idle: tuple[Counter, ...] = ()
@@ -46,12 +55,15 @@ class Offer:
 
 
 def matcher_for(layout: Layout, demand: Demand, pe: str) -> "Matcher":
-    if layout.cached_offers > MAX_CACHED_OFFERS or len(layout.matchers) > MAX_CACHED_MATCHERS:
-        layout.matchers.clear()
+    if layout.cached_offers > MAX_CACHED_OFFERS + 4 * len(layout.instances):
+        for each in layout.matchers.values():
+            each.offers.clear()
         layout.cached_offers = 0
-    if (demand, pe) not in layout.matchers:
-        layout.matchers[demand, pe] = Matcher(layout, demand, pe)
-    return layout.matchers[demand, pe]
+    if (matcher := layout.matchers.get((demand, pe))) is None:
+        if len(layout.matchers) >= MAX_CACHED_MATCHERS:
+            layout.matchers.clear()
+        matcher = layout.matchers[demand, pe] = Matcher(layout, demand, pe)
+    return matcher
 
 
 class Matcher:
@@ -61,7 +73,7 @@ class Matcher:
         self.layout = layout
         self.demand = demand
         self.pe = pe
-        self._offers: dict[Instance, Offer] = {}
+        self.offers: dict[Instance, Offer] = {}
         self._fault = ""
         try:
             self.hard = parse_requests(layout.site, demand.hard_resources)
@@ -72,12 +84,66 @@ class Matcher:
         definitions = layout.site.complexes.values()
         self._forced = [d for d in definitions if d.requestable == "FORCED" and d not in self.hard]
         self._exclusive = [each for each in definitions if each.relop == "EXCL"]
+        self.fewest_slots = min(low for low, _ in demand.slot_ranges) if demand.pe else 1
+        self.devices = {d: int(amount) for d, amount in self.amounts.items() if d.type == "RSMAP"}
+        # By name. A consumable's default is a limit too.
+        self.limits = {
+            each.name: float(value)
+            for each, value in (self.amounts | self.hard).items()
+            if each.name in (*LIMITS, JOB_MEMORY) and not isinstance(value, str)
+        }
+        # What each hard request, and the slots, add to the job's urgency.
+        self.urgencies = {
+            each.name: each.urgency * (1 if isinstance(value, str) else value * self.fewest_slots)
+            for each, value in {**self.hard, layout.site.complexes["slots"]: 1.0}.items()
+            if each.urgency
+        }
+
+    @cached_property
+    def universal_needs(self) -> list[Need]:
+        """Those that can run out, and are the same wherever the job runs."""
+        anywhere = {
+            each.name
+            for each in self.layout.site.quota_sets
+            if not any({"queues", "hosts"} & rule.filters.keys() for rule in each.rules)
+        }
+        return [
+            need
+            for instance in islice(self.layout.instances.values(), 1)
+            for need in self.all_needs(instance)
+            if need.capacity < math.inf and need.is_shared
+            if need.counter[0] != "quota" or need.counter[1] in anywhere
+        ]
+
+    def all_needs(self, instance: Instance) -> Iterator[Need]:
+        return needs_on(self.layout, self.demand, self.pe, self.amounts, instance)
+
+    def seconds_in(self, instance: Instance | None) -> float:
+        """For how long the job may run there; with None, by its own request alone."""
+        seconds = self.limits.get("h_rt", math.inf)
+        if instance:
+            queue = instance.settings
+            soft = min(self.limits.get("s_rt", math.inf), queue.limits["s_rt"]) + queue.notify
+            seconds = min(seconds, queue.limits["h_rt"], soft)
+        return seconds if seconds < math.inf else self.layout.site.scheduler.default_duration
+
+    def charges(self, grants: Sequence[Grant]) -> Mapping[Counter, float]:
+        lead = self.layout.granted(grants[0])
+        if len(grants) == grants[0].slots == 1 and (charges := self.offer(lead).charges):
+            return charges
+        total: dict[Counter, float] = {}
+        for grant in grants:
+            for need in self.all_needs(self.layout.granted(grant)):
+                if grant is grants[0] or not need.per_job:
+                    amount = need.amount * (1 if need.per_job else grant.slots)
+                    total[need.counter] = total.get(need.counter, 0) + amount
+        return total
 
     def offer(self, instance: Instance) -> Offer:
-        if instance not in self._offers:
-            self._offers[instance] = self._make_offer(instance)
+        if (offer := self.offers.get(instance)) is None:
+            offer = self.offers[instance] = self._make_offer(instance)
             self.layout.cached_offers += 1
-        return self._offers[instance]
+        return offer
 
     def asked(self) -> str:
         resources = ",".join(f"{name}={text}" for name, text in self.demand.hard_resources)
@@ -106,9 +172,11 @@ class Matcher:
             return Offer(instance, f'cannot run in queue "{instance.name}" because {cause}')
         if refusal := self._fault or self._access_refusal(instance) or self._refusal(instance):
             return Offer(instance, refusal)
+        needs = list(self.all_needs(instance))
         return Offer(
             instance,
-            needs=tuple(needs_on(self.layout, demand, self.pe, self.amounts, instance)),
+            needs=tuple(need for need in needs if need.capacity < math.inf or need.formula),
+            charges={need.counter: need.amount for need in needs},
             load_checks=tuple(self._load_checks(instance)),
             must_be_idle=tuple(self._idle_counters(instance)),
             may_lead=named_leader or not demand.master_queues,

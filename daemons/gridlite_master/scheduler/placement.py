@@ -1,20 +1,24 @@
 """Chooses a job's slots: one if it is serial, and by the allocation rule if it is parallel."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from gridlite.model import patterns
+from gridlite.model.jobs import ANY_SLOTS
 from gridlite.model.runs import Grant
 from gridlite.model.site import ParallelEnvironment, Site
+from gridlite_master.scheduler.backfill import ledgers_for
 from gridlite_master.scheduler.offers import Matcher, Offer, matcher_for
-from gridlite_master.scheduler.room import Outlook, Trial
+from gridlite_master.scheduler.room import Ledger, Outlook, Trial
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.hosts import Instance
-from gridlite_master.state.jobs import Demand
+from gridlite_master.state.jobs import Demand, Job
 from gridlite_master.state.rights import admits_user
 
 # Which host leads a job that spans hosts rarely decides whether it fits, so few are tried.
 MAX_LEADERS_TRIED = 8
+FEW_OFFERS = 16
 
 ByHost = dict[str, list[Offer]]
 
@@ -24,26 +28,84 @@ class Placement(NamedTuple):
     grants: tuple[Grant, ...]
 
 
-def place(cluster: Cluster, demand: Demand) -> Placement | None:
-    """Where the job can start now."""
-    if not demand.pe:
-        matcher = matcher_for(cluster.layout, demand, "")
-        trial = Trial(cluster, matcher, Outlook.NOW)
-        for offer in _preferred(cluster, matcher):
-            if trial.room(offer):
-                return Placement("", (Grant(offer.instance.queue, offer.instance.host.name, 1),))
+class Search:
+    """One attempt to place a job."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        demand: Demand,
+        ledger_for: Callable[[float], Ledger],
+        instances: list[Instance] | None = None,
+    ) -> None:
+        """`ledger_for` says what a job of so many seconds must count as taken.
+
+        `instances` are the ones to try, best first; by default all that have a free slot.
+        """
+        self.cluster = cluster
+        self.demand = demand
+        self.trials: list[Trial] = []
+        self._ledger_for = ledger_for
+        self._instances = instances
+
+    def place(self) -> Placement | None:
+        cluster, demand = self.cluster, self.demand
+        if not demand.pe:
+            return self._place_serial(matcher_for(cluster.layout, demand, ""))
+        best: Trial | None = None
+        for pe in matching_pes(cluster.site, demand):
+            if admits_user(cluster.site, pe.admission, demand.user, demand.groups):
+                found = self._place_parallel(matcher_for(cluster.layout, demand, pe.name), pe)
+                if found and (best is None or found.total > best.total):
+                    best = found
+        if best is None:
+            return None
+        taken = ((offer.instance, slots) for offer, slots in best.slots.items() if slots)
+        return Placement(best.matcher.pe, tuple(Grant(i.queue, i.host.name, n) for i, n in taken))
+
+    def trial(self, matcher: Matcher, seconds: float | None = None) -> Trial:
+        ledger = self._ledger_for(matcher.seconds_in(None) if seconds is None else seconds)
+        self.trials.append(Trial(self.cluster, matcher, Outlook.NOW, ledger))
+        return self.trials[-1]
+
+    def _place_serial(self, matcher: Matcher) -> Placement | None:
+        if matcher.universal_needs and self.trial(matcher, 0).lacking_anywhere():
+            return None
+        # A queue's own time limit can make a job short enough to go before a reservation.
+        by_seconds: dict[float, Trial] = {}
+        for offer in self._preferred(matcher):
+            instance = offer.instance
+            if (seconds := matcher.seconds_in(instance)) not in by_seconds:
+                by_seconds[seconds] = self.trial(matcher, seconds)
+            if by_seconds[seconds].room(offer):
+                return Placement("", (Grant(instance.queue, instance.host.name, 1),))
         return None
-    best: Trial | None = None
-    for pe in matching_pes(cluster.site, demand):
-        if not admits_user(cluster.site, pe.admission, demand.user, demand.groups):
-            continue
-        found = _gather_best(cluster, matcher_for(cluster.layout, demand, pe.name), pe)
-        if found and (best is None or found.total > best.total):
-            best = found
-    if best is None:
-        return None
-    grants = (Grant(o.instance.queue, o.instance.host.name, n) for o, n in best.slots.items() if n)
-    return Placement(best.matcher.pe, tuple(grants))
+
+    def _place_parallel(self, matcher: Matcher, pe: ParallelEnvironment) -> Trial | None:
+        if self.trial(matcher).lacking_anywhere():
+            return None
+        most = most_allowed(self.demand, pe, ANY_SLOTS)
+        offers = self._preferred(matcher)
+        # The best few usually give all that is wanted, which spares going through them all.
+        few = list(islice(offers, 2 * most + FEW_OFFERS))
+        best = _gather_best(self, matcher, pe, few)
+        if (best and best.total == most) or not (rest := list(offers)):
+            return best
+        return _gather_best(self, matcher, pe, few + rest)
+
+    def _preferred(self, matcher: Matcher) -> Iterator[Offer]:
+        cluster = self.cluster
+        instances: Iterable[Instance] | None = self._instances
+        if instances is None:
+            instances = cluster.layout.open_instances()
+        if matcher.soft or matcher.demand.soft_queues:
+            instances = sorted(instances, key=lambda each: _soft_misses(cluster, matcher, each))
+        return (offer for offer in map(matcher.offer, instances) if not offer.refusal)
+
+
+def place(cluster: Cluster, demand: Demand, job: Job | None = None) -> Placement | None:
+    """Where a job can start now, without delaying a reservation."""
+    return Search(cluster, demand, ledgers_for(cluster, job)).place()
 
 
 def matching_pes(site: Site, demand: Demand) -> list[ParallelEnvironment]:
@@ -98,13 +160,6 @@ def _within_shared_needs(trial: Trial, offers: list[Offer], slots: int) -> int:
     return min([slots, *(max(each) for each in fits.values() if len(each) == len(offers))])
 
 
-def _preferred(cluster: Cluster, matcher: Matcher) -> Iterator[Offer]:
-    instances: Iterable[Instance] = cluster.layout.open_instances()
-    if matcher.soft or matcher.demand.soft_queues:
-        instances = sorted(instances, key=lambda each: _soft_misses(cluster, matcher, each))
-    return (offer for offer in map(matcher.offer, instances) if not offer.refusal)
-
-
 def _soft_misses(cluster: Cluster, matcher: Matcher, instance: Instance) -> int:
     queues = matcher.demand.soft_queues
     misses = int(bool(queues) and not any(cluster.layout.names(q, instance) for q in queues))
@@ -116,13 +171,14 @@ def _soft_misses(cluster: Cluster, matcher: Matcher, instance: Instance) -> int:
     return misses
 
 
-def _gather_best(cluster: Cluster, matcher: Matcher, pe: ParallelEnvironment) -> Trial | None:
-    offers = list(_preferred(cluster, matcher))
+def _gather_best(
+    search: Search, matcher: Matcher, pe: ParallelEnvironment, offers: list[Offer]
+) -> Trial | None:
     hosts = by_host(offers)
-    empty = Trial(cluster, matcher, Outlook.NOW)
+    empty = search.trial(matcher)
     if not (wanted := most_allowed(matcher.demand, pe, upper_bound(empty, pe, hosts))):
         return None
-    leaders = [offer for offer in offers if empty.room(offer)]
+    leaders = (offer for offer in offers if empty.room(offer))
     one_host = pe.allocation_rule == "$pe_slots"
     best: Trial | None = None
     tried = 0
@@ -131,7 +187,7 @@ def _gather_best(cluster: Cluster, matcher: Matcher, pe: ParallelEnvironment) ->
         order = [hosts[home], *(() if one_host else (hosts[h] for h in hosts if h != home))]
         slots = wanted
         while slots:
-            trial = Trial(cluster, matcher, Outlook.NOW)
+            trial = search.trial(matcher)
             _gather(trial, pe, leader, order, slots)
             if trial.total == slots:
                 best = trial if best is None or slots > best.total else best

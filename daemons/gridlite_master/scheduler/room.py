@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from enum import Enum
+from typing import Protocol
 
 from gridlite.model.complexes import BUILTIN_LOAD_VALUES, STATIC_LOAD_VALUES, Complex, Value
 from gridlite.model.jobs import ANY_SLOTS
@@ -33,14 +34,25 @@ class Outlook(Enum):
     EVER = "with no job running, under any load values that the hosts could report"
 
 
+class Ledger(Protocol):
+    def get(self, counter: Counter, default: float, /) -> float: ...
+
+
 class Trial:
     """Slots taken on paper, on top of those in use."""
 
-    def __init__(self, cluster: Cluster, matcher: Matcher, outlook: Outlook) -> None:
+    def __init__(
+        self, cluster: Cluster, matcher: Matcher, outlook: Outlook, ledger: Ledger | None = None
+    ) -> None:
         self.cluster = cluster
         self.matcher = matcher
         self.outlook = outlook
-        self._ledger = cluster.ledger if outlook is Outlook.NOW else {}
+        self._ledger: Ledger = cluster.ledger if outlook is Outlook.NOW else {}
+        if ledger is not None:
+            self._ledger = ledger
+        # Whether something that hosts share has stood in the way, and how many offers were seen.
+        self.lacks_shared = False
+        self.looks = 0
         self._taken: dict[Counter, float] = {}
         self.slots: dict[Offer, int] = {}
         self.total = 0
@@ -60,12 +72,15 @@ class Trial:
 
     def limit(self, offer: Offer, leading: bool) -> Limit:
         name, host = offer.instance.name, offer.instance.host
+        self.looks += 1
         if offer.refusal:
             return 0, lambda: offer.refusal
         if not offer.may_lead if leading else offer.only_leads:
             return 0, lambda: f'cannot start in queue "{name}" because of its -masterq'
-        if any(map(self._ledger.get, offer.must_be_idle)):
-            return 0, lambda: f'cannot run in queue "{name}" because of exclusive use'
+        for counter in offer.must_be_idle:
+            if self._ledger.get(counter, 0):
+                self.lacks_shared |= counter[0] == "global"
+                return 0, lambda: f'cannot run in queue "{name}" because of exclusive use'
         least = _UNLIMITED
         for check in offer.load_checks:
             if leading or check.definition.consumable != "JOB":
@@ -84,7 +99,14 @@ class Trial:
         if (free := self._free(need, host)) == math.inf:
             return ANY_SLOTS
         times = max(0, int(min(free / need.amount + _ROUNDING, ANY_SLOTS)))
-        return ANY_SLOTS if need.per_job and times else times
+        times = ANY_SLOTS if need.per_job and times else times
+        if times < self.matcher.fewest_slots and need.is_shared:
+            self.lacks_shared = True
+        return times
+
+    def lacking_anywhere(self) -> list[Need]:
+        needs, nowhere = self.matcher.universal_needs, self.cluster.global_host
+        return [need for need in needs if self.fits(need, nowhere) < self.matcher.fewest_slots]
 
     def _free(self, need: Need, host: Host) -> float:
         capacity = self._evaluate(need.formula, host) if need.formula else need.capacity
@@ -93,6 +115,8 @@ class Trial:
         return capacity - self._ledger.get(need.counter, 0) - self._taken.get(need.counter, 0)
 
     def _evaluate(self, formula: str, host: Host) -> float:
+        if isinstance(reported := host.load.get(formula[1:]), float) and formula == "$mem_total":
+            return reported  # by far the most common, and so worth a short cut
         values = {**self.cluster.site.exec_hosts[host.name].values, **host.load}
         value = evaluate_formula(formula, values)
         if self.outlook is Outlook.EVER and (

@@ -7,15 +7,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from gridlite.errors import Refusal
+from gridlite.errors import Busy, Refusal
 from gridlite.gdi.bounds import Bounds
 from gridlite.gdi.link import in_background
 from gridlite_master.spool.records import Record, snapshot
-from gridlite_master.spool.sqlite import Spool, SpoolFailure
+from gridlite_master.spool.store import Spool, SpoolFailure, Unavailable
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.effects import Effects
-from gridlite_master.transitions.clock import on_tick
-from gridlite_master.transitions.dispatch import schedule
+from gridlite_master.transitions.scheduling import schedule
 
 log = logging.getLogger(__name__)
 
@@ -58,12 +57,15 @@ class Engine:
             await self._writing.wait()
 
     async def read(self, query: Callable[[Spool], Result]) -> Result:
-        return await self._loop.run_in_executor(self._thread, query, self.spool)
+        try:
+            return await self._loop.run_in_executor(self._thread, query, self.spool)
+        except Unavailable as failure:
+            raise Busy(failure.message, 1000) from None
 
-    async def tick_forever(self) -> None:
-        while True:
-            await asyncio.sleep(1)
-            on_tick(self.enter())
+    @property
+    def complaint(self) -> str:
+        """Why no new work is taken, while that lasts."""
+        return self.trouble.message if self.trouble else self.spool.shortage
 
     def _step_soon(self) -> None:
         """However many events one cycle of the loop brings, one step follows them."""
@@ -76,7 +78,7 @@ class Engine:
         cluster = self.cluster
         self.backlog.add(len(cluster.effects.changed) - self.backlog.used)
         if cluster.wants_scheduling and self.backlog.has_room() and not self.trouble:
-            cluster.now = time.time()
+            cluster.now, cluster.uptime = time.time(), time.monotonic()
             schedule(cluster)
             if cluster.wants_scheduling:
                 self._step_soon()
@@ -87,9 +89,12 @@ class Engine:
             in_background(self._commit(records, effects, self._writing))
 
     async def _commit(self, records: list[Record], effects: Effects, done: asyncio.Event) -> None:
-        while records or effects.history:
+        # Even with nothing to write, so that a deposed master finds out before it says anything.
+        while True:
             try:
-                await self.read(lambda spool: spool.commit(records, effects.history))
+                await self._loop.run_in_executor(
+                    self._thread, self.spool.commit, records, effects.history
+                )
                 break
             except SpoolFailure as failure:
                 if not self.trouble:

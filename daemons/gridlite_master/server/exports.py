@@ -6,6 +6,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from gridlite.cell import Cell
+from gridlite.errors import Refusal
 from gridlite.gdi.bounds import Bounds
 from gridlite_master.server.engine import Engine
 from gridlite_master.spool.accounting_file import AccountingFile
@@ -52,7 +53,7 @@ class AccountingExport:
         self.wanted = asyncio.Event()
         self.wanted.set()
         self._engine = engine
-        self._file = AccountingFile(f"{cell.common}/accounting", f"{cell.master_dir}/exported")
+        self._file = AccountingFile(f"{cell.common}/accounting")
         self._thread = ThreadPoolExecutor(1, "accounting")
         self._lock = asyncio.Lock()
 
@@ -63,7 +64,7 @@ class AccountingExport:
             try:
                 await self.catch_up()
                 await asyncio.sleep(ACCOUNTING_PAUSE_SECONDS)
-            except OSError as error:
+            except (OSError, Refusal) as error:
                 log.error("cannot write the accounting file: %s", error)
                 self.wanted.set()
                 await asyncio.sleep(ACCOUNTING_RETRY_SECONDS)

@@ -8,7 +8,7 @@ from gridlite.errors import ProtocolError, Refusal
 from gridlite.gdi import preamble, tls
 from gridlite.gdi.checking import parse
 from gridlite.gdi.frames import SMALL_FRAME, Frame, encode
-from gridlite.gdi.host_messages import Hello, Load
+from gridlite.gdi.host_messages import Hello, Load, Renew
 from gridlite.gdi.link import Link, in_background
 from gridlite.gdi.listener import Listener, listen_tcp
 from gridlite.gdi.lobby import Lobby
@@ -16,12 +16,12 @@ from gridlite.gdi.ping import answer_ping
 from gridlite.gdi.requests import Enrol, Relayed
 from gridlite.model.jobs import Caller
 from gridlite.model.runs import Progress, Report, RunKey
-from gridlite_master.handlers.admin import enrol_host
+from gridlite_master.handlers.membership import certify_host, enrol_host
 from gridlite_master.handlers.routes import handle
 from gridlite_master.server.master import Master
 from gridlite_master.transitions.endings import on_progress, on_report
 from gridlite_master.transitions.hosts import on_hello, on_host_lost, on_load
-from gridlite_master.transitions.membership import check_token
+from gridlite_master.transitions.membership import adopt_gpus, check_token
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Port:
         self._master = master
         self._hosts = master.bounds.of_descriptors("host connections", 1 / 2, MAX_HOSTS)
         lobby = Lobby(master.bounds.of_descriptors("handshakes", 1 / 8, MAX_LOBBY), self._admit)
-        listening = listen_tcp("127.0.0.1" if master.cell.private else "", master.cell.master_port)
+        listening = listen_tcp("127.0.0.1" if master.cell.private else "", master.port)
         self._listener = Listener(listening, lobby.enter, lobby.make_room)
 
     def close(self) -> None:
@@ -47,7 +47,7 @@ class Port:
         if purpose == preamble.AUTHORITY:
             connection.send(preamble.GO_ON + encode("ok", master.authority.certificate))
         elif purpose == preamble.PING:
-            await answer_ping(connection, master.server_tls, "qmaster", master.bounds)
+            await answer_ping(connection, master.server_tls, self._report)
         elif purpose == preamble.JOIN:
             link = await tls.accept(connection, master.joining_tls, lambda: _Joiner(master))
             await link.serve_one()
@@ -57,6 +57,16 @@ class Port:
             in_background(host.keep_alive()).add_done_callback(lambda _: self._hosts.remove())
         elif purpose == preamble.HOST:
             self._hosts.refuse()
+
+    def _report(self, asker: tls.Identity) -> dict[str, object]:
+        if asker.role != "master":
+            _check_member(self._master, asker)
+        return self._master.bounds.report("qmaster") | {"epoch": self._master.cluster.epoch}
+
+
+def _check_member(master: Master, peer: tls.Identity) -> None:
+    if peer.role != "host" or master.cluster.members.get(peer.name) != peer.membership:
+        raise Refusal(f'host "{peer.name}" is no longer a member of the cluster', "join it again")
 
 
 class _Joiner(Link):
@@ -85,7 +95,10 @@ class _HostLink(Link):
         self._has_greeted = False
 
     def on_frame(self, frame: Frame) -> None:
-        name = self._member()
+        peer = self._identity = self._identity or tls.identity(self.transport)
+        # For every message, so that a host is locked out the moment it is removed.
+        _check_member(self._master, peer)
+        name = peer.name
         if frame.kind == "relay" and self._has_greeted:
             self._relay(name, frame)
             return
@@ -98,17 +111,27 @@ class _HostLink(Link):
                 earlier.transport.abort()
             self._master.links[name] = self
             log.info("host %s has connected", name)
+            adopt_gpus(cluster, name, hello.gpus)
             on_hello(cluster, host, hello, self._address())
         elif self._master.links.get(name) is not self:
             raise ProtocolError("a host's first message is hello")
-        elif frame.kind == "welcome":
-            self.send("ok", None, frame.id)
         elif frame.kind == "report":
             on_report(cluster, host, parse(Report, frame.body))
         elif frame.kind == "progress":
             on_progress(host, parse(Progress, frame.body))
         elif frame.kind == "load":
             on_load(cluster, host, parse(Load, frame.body))
+        elif frame.kind == "welcome":
+            self.send("ok", None, frame.id)
+        elif frame.kind == "renewal_due":
+            # By our clock, which is the one that judges the certificate.
+            left, whole = peer.expires_at - cluster.now, cluster.site.settings.certificate_time
+            self.send("ok", not whole / 2 < left < whole * 2, frame.id)
+        elif frame.kind == "renew":
+            key = parse(Renew, frame.body).public_key
+            self.send("ok", certify_host(self._master, name, peer.membership, key), frame.id)
+            expires_at = cluster.now + cluster.site.settings.certificate_time
+            self._identity = peer._replace(expires_at=expires_at)
         else:
             super().on_frame(frame)
 
@@ -118,13 +141,6 @@ class _HostLink(Link):
             log.info("host %s has gone", name)
             cluster = self._master.engine.enter()
             on_host_lost(cluster, cluster.hosts[name])
-
-    def _member(self) -> str:
-        """Checked for every message, so that a host is locked out the moment it is removed."""
-        role, name, serial = self._identity = self._identity or tls.identity(self.transport)
-        if role != "host" or self._master.cluster.members.get(name) != serial:
-            raise Refusal(f'host "{name}" is no longer a member of the cluster', "join it again")
-        return name
 
     def _relay(self, host: str, frame: Frame) -> None:
         if len(self.serving) >= MAX_RELAYED:
@@ -141,5 +157,6 @@ class _HostLink(Link):
         address = getattr(address, "ipv4_mapped", None) or address
         cell = self._master.cell
         if address.is_loopback and not cell.private:
-            return cell.master_host
+            as_standby = self._master.cluster.standbys.get(cell.host)
+            return as_standby.host if as_standby else cell.master_host
         return str(address)

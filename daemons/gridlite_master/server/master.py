@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Iterator
+from typing import Any, BinaryIO
 
 from gridlite.cell import Cell
-from gridlite.certificates import Authority
+from gridlite.certificates import new_key
 from gridlite.errors import Busy, Refusal
 from gridlite.gdi import tls
 from gridlite.gdi.bounds import Bounds
@@ -15,36 +16,59 @@ from gridlite.gdi.link import Link
 from gridlite_master.server.engine import Engine
 from gridlite_master.server.exports import AccountingExport, Mailroom
 from gridlite_master.server.turns import Turns
-from gridlite_master.spool.sqlite import Spool
+from gridlite_master.spool.loading import authority_of
+from gridlite_master.spool.store import Spool
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.effects import Effects
 
 log = logging.getLogger(__name__)
 
 MAX_WAITERS = 50_000
+HOST_SECONDS = 20
 
 
 class Master:
-    def __init__(
-        self, cell: Cell, cluster: Cluster, spool: Spool, authority: Authority, own_key: bytes
-    ) -> None:
+    def __init__(self, cell: Cell, cluster: Cluster, spool: Spool, stopping: asyncio.Event) -> None:
         self.cell = cell
         self.cluster = cluster
-        self.authority = authority
-        self.server_tls = tls.context(True, authority.certificate, own_key)
-        self.client_tls = tls.context(False, authority.certificate, own_key)
-        # A host that is joining has no certificate yet: its token stands for one.
-        self.joining_tls = tls.context(True, b"", own_key)
+        self.port = int(cell.master_note("port") or cell.master_port)
+        self.authority = authority_of(cluster)
+        self.certify_self()
         self.bounds = Bounds()
         self.engine = Engine(cluster, spool, self.bounds, self._deliver)
         self.turns = Turns(self.bounds)
         self.accounting = AccountingExport(cell, self.engine)
         self.links: dict[str, Link] = {}
         self.changes_under_way: dict[str, asyncio.Task[object]] = {}
-        self.stopping = asyncio.Event()
+        self.stopping = stopping
+        # The backup that is being fetched: its id, and its file, which has no name.
+        self.backup: tuple[str, BinaryIO] | None = None
         self._mailroom = Mailroom(self.bounds)
         self._waiters = self.bounds.new("clients waiting for jobs", MAX_WAITERS)
         self._watching: dict[int | str, set[asyncio.Event]] = {}
+
+    def certify_self(self) -> None:
+        """The master's own key never needs to outlive it, as it can always certify another."""
+        key, public_key = new_key()
+        trusted = self.authority.certificate
+        own = self.authority.certify(f"master:{self.cell.host}:", public_key) + key
+        self.server_tls = tls.context(True, trusted, own)
+        self.client_tls = tls.context(False, trusted, own)
+        # A host that is joining has no certificate yet: its token stands for one.
+        self.joining_tls = tls.context(True, b"", own)
+
+    async def ask_host(self, name: str, kind: str, request: object) -> Any:
+        try:
+            if name not in self.links:
+                raise Refusal("it is not connected")
+            async with asyncio.timeout(HOST_SECONDS):
+                return await self.links[name].request(kind, dump(request))
+        except TimeoutError:
+            raise Refusal(f"host {name}: no answer in {HOST_SECONDS} s") from None
+        except Busy:
+            raise
+        except Refusal as refusal:
+            raise Refusal(f"host {name}: {refusal.message[:5000]}") from None
 
     @contextlib.contextmanager
     def watch(self, *subjects: int | str) -> Iterator[asyncio.Event]:

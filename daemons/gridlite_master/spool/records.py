@@ -12,7 +12,7 @@ from gridlite.model.config.resolve import resolve
 from gridlite.model.config.store import Objects
 from gridlite.model.jobs import Caller, JobSpec
 from gridlite.model.runs import Address, RunKey
-from gridlite.model.tasks import TaskSet
+from gridlite.model.tasks import NO_TASKS, TaskSet
 from gridlite_master.state.cluster import Cluster, Token
 from gridlite_master.state.hosts import QueueState
 from gridlite_master.state.jobs import NOTHING, Job, Run, RunRecord
@@ -44,6 +44,9 @@ class _Progress:
     attempts: tuple[tuple[int, int], ...] = ()
     predecessors: tuple[int, ...] = ()
     array_predecessors: tuple[int, ...] = ()
+    conditions: tuple[tuple[int, bool], ...] = ()
+    doom: str = ""
+    failed: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,6 +88,15 @@ def _body(cluster: Cluster, kind: str, key: str) -> object:
             return cluster.objects.get(object_kind, {}).get(name)
         case "member":
             return cluster.members.get(key)
+        case "usage":
+            project, _, user = key.partition("/")
+            return (account := cluster.accounts.get((user, project))) and account.usage
+        case "standby":
+            return cluster.standbys.get(key)
+        case "imported":
+            return cluster.imported[key]
+        case "authority":
+            return cluster.authority
         case "token":
             return cluster.tokens.get(key)
     raise ValueError(f"no such kind of record: {kind}")
@@ -109,6 +121,9 @@ def _progress_of(job: Job) -> Any:
         attempts=tuple(job.attempts.items()),
         predecessors=tuple(job.predecessors),
         array_predecessors=tuple(job.array_predecessors),
+        conditions=tuple(job.conditions.items()),
+        doom=job.doom,
+        failed=tuple(job.failed),
     )
     return dump(record)
 
@@ -124,7 +139,13 @@ def restore(cluster: Cluster, records: Iterable[tuple[str, str, bytes]]) -> None
 
     counters = unpack(packed["counters"][""])
     cluster.next_job_id, cluster.epoch = counters["next_job_id"], counters["epoch"]
+    cluster.authority = unpack(packed["authority"][""])
     cluster.members = dict(each("member"))
+    cluster.imported = dict(each("imported"))
+    cluster.standbys = {key: Address(*body) for key, body in each("standby")}
+    for key, usage in each("usage"):
+        project, _, user = key.partition("/")
+        cluster.account(user, project).usage = usage
     cluster.tokens = {key: Token(*body) for key, body in each("token")}
     cluster.receipts.update((key, (cluster.uptime, body)) for key, body in each("receipt"))
     cluster.queue_states = {key: parse(QueueState, body) for key, body in each("queue")}
@@ -168,6 +189,9 @@ def _restore_jobs(
             {kind: TaskSet(tasks) for kind, tasks in state.holds.items()} or NOTHING,
             dict(state.errors) or NOTHING,
             dict(state.attempts) or NOTHING,
+            conditions=dict(state.conditions) or NOTHING,
+            doom=state.doom,
+            failed=TaskSet(state.failed) or NO_TASKS,
         )
         add_job(cluster, job)
         if state.predecessors or state.array_predecessors:

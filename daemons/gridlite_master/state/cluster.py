@@ -9,12 +9,16 @@ from typing import NamedTuple
 
 from gridlite.model.config.store import Objects
 from gridlite.model.jobs import Caller
-from gridlite.model.runs import RunKey
+from gridlite.model.runs import Address, RunKey
 from gridlite.model.site import Site
+from gridlite_master.state.accounts import Account
 from gridlite_master.state.effects import Effects, Message
 from gridlite_master.state.hosts import Host, QueueState
-from gridlite_master.state.jobs import Counter, Demand, Job, Run, WaitingLine
+from gridlite_master.state.jobs import Counter, Demand, Job, Place, Run, WaitingLine
 from gridlite_master.state.layout import Layout
+from gridlite_master.state.openings import Openings
+from gridlite_master.state.reservations import Reservation
+from gridlite_master.state.statistics import Statistics
 
 
 @dataclass(slots=True)
@@ -40,14 +44,22 @@ class FinishedJob(NamedTuple):
     tasks: str
 
 
+class Pass(NamedTuple):
+    # A heap of (minus the priority, id, place, user): each user's next job to try.
+    turns: list[tuple[float, int, Place, str]]
+    # The jobs that have not fitted.
+    blocked: list[int]
+
+
 class Cluster:
     # Both are set by `transitions.configure`.
     layout: Layout
     objects: Objects
 
-    def __init__(self, master_host: str, credential_for: Callable[[str], bytes]) -> None:
-        self.master_host = master_host
-        self.credential_for = credential_for
+    def __init__(self) -> None:
+        # The CA's certificate and key, and what makes a run's credential from them.
+        self.authority = b""
+        self.credential_for: Callable[[str], bytes] = str.encode
         # The edge sets both before each event. Durations use `uptime`, which never steps.
         self.now = 0.0
         self.uptime = 0.0
@@ -66,9 +78,23 @@ class Cluster:
         self._owners: dict[Caller, Caller] = {}
 
         self.lines: dict[Demand, WaitingLine] = {}
-        # Counts the events that may let a job fit which did not: an end, a host, a new setting.
-        self.openings = 0
+        # By user, the places of their lines' first jobs, in order.
+        self.heads: dict[str, list[Place]] = {}
+        self.openings = Openings()
         self.wants_scheduling = False
+        # A pass of the scheduler that has been put off half-way.
+        self.unfinished_pass: Pass | None = None
+        # By user and project. A newcomer makes the tickets stale.
+        self.accounts: dict[tuple[str, str], Account] = {}
+        self.all_tickets = 0.0
+        self.tickets_are_stale = False
+        # Oldest first.
+        self.reservations: dict[WaitingLine, Reservation] = {}
+        self.reservation_epoch = 0
+        # Counts the changes that may make room for a job that could never fit.
+        self.capacity_epoch = 0
+        self.statistics = Statistics()
+        self.ticks = 0
         # A heap of (time, job id), for jobs that wait for a time.
         self.alarm_clock: list[tuple[float, int]] = []
         self.ledger: dict[Counter, float] = {}
@@ -79,8 +105,11 @@ class Cluster:
         # Every load value that a sensor has reported.
         self.sensed_names: set[str] = set()
         self.queue_states: dict[str, QueueState] = {}
-        # By host, the serial number of the one certificate that it may use.
+        # By host, the membership that its certificate must name.
         self.members: dict[str, str] = {}
+        # By accounting file, how many of its records have been imported.
+        self.imported: dict[str, int] = {}
+        self.standbys: dict[str, Address] = {}
         # By the hash of its secret.
         self.tokens: dict[str, Token] = {}
         # By user and request id: when it was answered, and the packed answer. Oldest first.
@@ -99,16 +128,21 @@ class Cluster:
         return self.ledger.get(counter, 0)
 
     def save(self, kind: str, key: object = "") -> None:
-        self.effects.changed.add((kind, str(key)))
+        self.effects.changed[kind, str(key)] = None
 
     def tell(self, host: Host, kind: str, body: object) -> None:
         """A host that is down is told nothing now, and everything when it is back."""
         if host.is_up:
             self.effects.messages.append(Message(host.name, host.session, kind, body))
 
-    def note_opening(self) -> None:
-        self.openings += 1
+    def note_opening(self, host: str | None = None) -> None:
+        self.openings.note(host)
         self.wants_scheduling = True
+
+    def account(self, user: str, project: str) -> Account:
+        if (user, project) not in self.accounts:
+            self.accounts[user, project] = Account(user, project, settled_at=self.uptime)
+        return self.accounts[user, project]
 
     def shared_owner(self, owner: Caller) -> Caller:
         return self._owners.setdefault(owner, owner)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gridlite.model.jobs import Caller, JobSpec
+
 
 class Outcome(NamedTuple):
     """What those who wait for a job are told about some of its tasks."""
@@ -17,6 +19,18 @@ class Outcome(NamedTuple):
     reason: str = ""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summary:
+    """What is kept of a job that is over."""
+
+    # With its script and environment only if some tasks failed, as they may be run again.
+    spec: JobSpec
+    owner: Caller
+    submitted_at: float
+    # The edges of a TaskSet.
+    failed: tuple[int, ...] = ()
+
+
 class HistoryEntry(NamedTuple):
     job: int
     name: str
@@ -27,6 +41,8 @@ class HistoryEntry(NamedTuple):
     # Our own words on why it failed.
     reason: str = ""
     outcome: Outcome | None = None
+    # Only in a job's last entry.
+    summary: Summary | None = None
 
 
 class Message(NamedTuple):
@@ -46,7 +62,7 @@ class Mail(NamedTuple):
 @dataclass(slots=True)
 class Effects:
     # The (kind, key) of each record to be written as it then is, or deleted if it is gone.
-    changed: set[tuple[str, str]] = field(default_factory=set)
+    changed: dict[tuple[str, str], None] = field(default_factory=dict)
     history: list[HistoryEntry] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     # Jobs that have started, ended or failed, for whoever waits for them.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from gridlite.gdi.host_messages import Load
 from gridlite.model.complexes import Value
-from gridlite.model.runs import Address, RunKey
+from gridlite.model.runs import Address, Methods, RunKey
 from gridlite.model.site import QueueSettings
 from gridlite_master.state.jobs import Counter, Run
 
@@ -24,6 +24,9 @@ class Host:
     # Counts its connections, so that nothing meant for an old one is sent on a new one.
     session: int = 0
     runs: dict[RunKey, Run] = field(default_factory=dict)
+    # Runs that the master has given up, and that the host has yet to end.
+    strays: set[RunKey] = field(default_factory=set)
+    uses_cgroups: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -54,6 +57,8 @@ class Instance:
     # Its place in `Layout.open`, if it is there.
     rank: tuple[float, float, float, str] | None = None
     throttled_at: float = 0
+    # For the runs that it leads.
+    methods: Methods | None = None
 
     @property
     def is_suspended(self) -> bool:

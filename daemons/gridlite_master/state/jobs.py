@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from gridlite.model.jobs import Caller, JobSpec, Pairs
 from gridlite.model.runs import Control, Ending, Grant, Progress, RunKey, Usage
 from gridlite.model.tasks import NO_TASKS, SINGLE_TASK, TaskRange, TaskSet
+from gridlite_master.state.accounts import Account
 
 # Most jobs have no errors, runs or predecessors. They share these, to stay small.
 NOTHING: Mapping[Any, Any] = MappingProxyType({})
@@ -18,6 +20,9 @@ NOBODY: frozenset[int] = frozenset()
 # What is counted: a level ("global", "host", "queue", "pe", "user" or "quota"), which one of
 # them, and last the resource's name.
 Counter = tuple[str, ...]
+
+# A job's place among its owner's: minus its -p, minus its override tickets, and its id.
+Place = tuple[int, int, int]
 
 
 class Demand(NamedTuple):
@@ -69,13 +74,19 @@ class Job:
     # The jobs of -hold_jid and of -hold_jid_ad that are not over yet.
     predecessors: Set[int] = NOBODY
     array_predecessors: Set[int] = NOBODY
+    # For --after-ok and --after-fail: by predecessor, whether it must succeed.
+    conditions: Mapping[int, bool] = field(default_factory=lambda: NOTHING)
+    # Why one of those can no longer hold.
+    doom: str = ""
+    # The tasks that were deleted, or ended with anything but 0.
+    failed: TaskSet = NO_TASKS
 
     # The rest is not spooled with the job.
     runs: dict[int, Run] = field(default_factory=dict)
     resting_until: float = 0
     ready: TaskSet = NO_TASKS
     line: WaitingLine | None = None
-    place_in_line: tuple[int, int] | None = None
+    place_in_line: Place | None = None
 
     @property
     def tasks(self) -> TaskRange:
@@ -94,6 +105,10 @@ class Job:
         position_of = self.tasks.position_of
         return [run for task, run in self.runs.items() if tasks.has(position_of(task))]
 
+    def counts(self) -> tuple[int, int, int, int]:
+        """Of all its tasks, and of those that wait, run and have failed."""
+        return self.tasks.size(), self.pending.size(), len(self.runs), self.failed.size()
+
     def label(self, task_id: int) -> str:
         return f"{self.id}.{task_id}" if self.spec.array else str(self.id)
 
@@ -103,11 +118,24 @@ class WaitingLine:
     """The jobs of one demand that have a task ready to start."""
 
     demand: Demand
-    # A heap of `Job.place_in_line`. Those who left are dropped when they come to the top.
-    places: list[tuple[int, int]] = field(default_factory=list)
+    account: Account
+    # A heap of `Job.place_in_line`. Some may have left, but never the one at the top.
+    places: list[Place] = field(default_factory=list)
     size: int = 0
-    # The value of `Cluster.openings` when its first job last did not fit.
+    # The value of `Openings.count` when its first job last did not fit.
     blocked_at: int = -1
+    # Whether something that hosts share, such as a quota, had a part in that.
+    lacks_shared: bool = False
+    # On the clock of `Cluster.uptime`.
+    served_at: float = -math.inf
+    # The values of `Cluster.capacity_epoch` when no reservation could be planned for it, and of
+    # `Cluster.reservation_epoch` when it was last not entitled to one.
+    hopeless_at: int = -1
+    passed_over_at: int = -1
+
+    @property
+    def first(self) -> int:
+        return self.places[0][-1]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -131,6 +159,10 @@ class RunRecord:
     grants: tuple[Grant, ...]
     started_at: float
     shares: dict[str, Share]
+    # By host or "global", then by RSMAP complex.
+    devices: dict[str, dict[str, tuple[str, ...]]] | None = None
+    # By host.
+    cores: dict[str, tuple[int, ...]] | None = None
     # From the leading host. The run is over once the other hosts have ended too.
     ending: Ending | None = None
     # What the other hosts used, outside of tasks that have accounting records of their own.
@@ -149,7 +181,9 @@ class RunRecord:
 class Run:
     job: Job
     record: RunRecord
-    charges: dict[Counter, float] = field(default_factory=dict)
+    charges: Mapping[Counter, float] = field(default_factory=lambda: NOTHING)
+    # At the latest, or by the scheduler's default_duration.
+    ends_at: float = math.inf
     progress: dict[str, Progress] = field(default_factory=dict)
     # By host, the last control sent; None if the host may be in any state.
     told: dict[str, Control | None] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from gridlite.errors import Refusal
 from gridlite.model import patterns
 from gridlite.model.runs import Grant
-from gridlite.model.site import Site
+from gridlite.model.site import QueueSettings, Site
 from gridlite_master.state.hosts import Instance
 from gridlite_master.state.jobs import Demand
 
@@ -31,6 +31,8 @@ class Layout:
             self.on_host.setdefault(instance.host.name, []).append(instance)
         self.with_calendars = [each for each in ordered if each.settings.calendar]
         self.with_suspend_thresholds = [e for e in ordered if e.settings.suspend_thresholds]
+        # The hosts on which a start or an end can change the state of a queue.
+        self.reactive_hosts = {e.host.name for e in ordered if _depends_on_use(site, e.settings)}
         # The instances that have a free slot and may use it, best first.
         self.open: list[Rank] = []
         self.matchers: dict[tuple[Demand, str], Matcher] = {}
@@ -78,3 +80,8 @@ class Layout:
             return self.site.host_index.resolve(pattern) == host
         except Refusal:  # a host that joined since has made the name ambiguous
             return False
+
+
+def _depends_on_use(site: Site, queue: QueueSettings) -> bool:
+    watched = *queue.load_thresholds, *queue.suspend_thresholds
+    return bool(queue.subordinates) or any(site.complexes[n].consumable != "NO" for n in watched)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from gridlite.model.jobs import Caller
 from gridlite.model.site import Admission, Site
+from gridlite_master.state.accounts import Account
 from gridlite_master.state.jobs import Job
 
 
@@ -43,7 +44,7 @@ def admits_project(admission: Admission, project: str) -> bool:
     return not admission.projects or project in admission.projects
 
 
-def department_of(site: Site, owner: Caller) -> str:
+def department_of(site: Site, owner: Caller | Account) -> str:
     for name, each in site.access_lists.items():
         if each.is_department and is_listed(site, [name], owner.user, owner.groups):
             return name

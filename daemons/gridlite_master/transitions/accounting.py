@@ -1,11 +1,13 @@
 """The history: accounting records, and the outcomes that waiting clients are told."""
 
-from gridlite.formats.accounting import Record, to_line
+from dataclasses import replace
+
+from gridlite.formats.accounting import DELETED, Record, to_line
 from gridlite.model.jobs import describe_slot_ranges
 from gridlite.model.runs import Ending, Grant
 from gridlite.model.tasks import TaskSet
 from gridlite_master.state.cluster import Cluster
-from gridlite_master.state.effects import HistoryEntry, Outcome
+from gridlite_master.state.effects import HistoryEntry, Outcome, Summary
 from gridlite_master.state.jobs import Demand, Job, Run
 from gridlite_master.state.rights import department_of
 
@@ -15,8 +17,9 @@ GIB = 1 << 30
 def account(cluster: Cluster, run: Run, ending: Ending, event: str) -> None:
     """For a run that is over. `event` is for those who wait; it is empty if the task runs again."""
     task = run.key.task
+    reason = "" if ending.reason == DELETED else ending.reason
     outcome = Outcome(
-        event, [(task, task, 1)], ending.exit_status, ending.signal, ending.failed, ending.reason
+        event, [(task, task, 1)], ending.exit_status, ending.signal, ending.failed, reason
     )
     line = _line(cluster, run, run.lead, ending, "NONE")
     _note(cluster, run.job, line, ending.reason, outcome if event else None)
@@ -32,6 +35,21 @@ def note_deleted(cluster: Cluster, job: Job, tasks: TaskSet) -> None:
     """Tasks that never started have no accounting record, but somebody may be waiting for them."""
     spans = [(first, last, step) for first, last, step in job.tasks.id_ranges(tasks)]
     _note(cluster, job, "", "", Outcome("deleted", spans))
+
+
+def note_doomed(cluster: Cluster, job: Job) -> None:
+    spans = [(first, last, step) for first, last, step in job.tasks.id_ranges(job.pending)]
+    _note(cluster, job, "", "", Outcome("error", spans, reason=job.doom))
+    cluster.effects.news.add(job.id)
+
+
+def note_over(cluster: Cluster, job: Job) -> None:
+    spec = job.spec if job.failed else replace(job.spec, script=b"", environment=b"", arguments=())
+    summary = Summary(
+        spec=spec, owner=job.owner, submitted_at=job.submitted_at, failed=job.failed[:]
+    )
+    entry = HistoryEntry(job.id, spec.name, job.owner.user, cluster.now, summary=summary)
+    cluster.effects.history.append(entry)
 
 
 def _note(cluster: Cluster, job: Job, line: str, reason: str, outcome: Outcome | None) -> None:

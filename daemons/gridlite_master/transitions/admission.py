@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from gridlite.errors import Refusal
 from gridlite.model import patterns
+from gridlite.model.devices import Binding
 from gridlite.model.jobs import ANY_SLOTS, Caller, JobSpec, Pairs
 from gridlite.model.site import Site
 from gridlite.model.units import parse_memory
@@ -31,7 +32,13 @@ _FORBIDDEN_IN_NAMES = {
 # No leading "-" and no "|" or "/", which a mailer would take for an option, a program or a file.
 _MAIL_ADDRESS = re.compile(r"[\w][\w.+=%'-]{0,127}(@[\w][\w.-]{0,252})?", re.ASCII)
 # Below this, not even a shell can be loaded.
-_SMALLEST_USABLE = {"vmem": 4 << 20, "data": 256 << 10, "stack": 32 << 10, "rss": 1 << 20}
+_SMALLEST_USABLE = {
+    "vmem": 4 << 20,
+    "data": 256 << 10,
+    "stack": 32 << 10,
+    "rss": 1 << 20,
+    "mem_free": 1 << 20,
+}
 
 
 def admit(cluster: Cluster, owner: Caller, spec: JobSpec) -> JobSpec:
@@ -41,6 +48,8 @@ def admit(cluster: Cluster, owner: Caller, spec: JobSpec) -> JobSpec:
     _check_words(spec)
     _check_array(site, spec)
     _check_parallel(site, spec)
+    if spec.binding:
+        Binding.parse(spec.binding)
     for pattern in (*spec.hard_queues, *spec.soft_queues, *spec.master_queues):
         if not cluster.layout.has_queue(pattern):
             raise Refusal(
@@ -79,7 +88,7 @@ def warnings_about(spec: JobSpec) -> list[str]:
         f"{name}={text} is {parse_memory(text):.0f} bytes, too little for any program: "
         "add a unit, as in 512M or 4G"
         for name, text in spec.hard_resources
-        if name[:2] in ("h_", "s_")
+        if name[:2] in ("h_", "s_", "m_")
         and name[2:] in _SMALLEST_USABLE
         and parse_memory(text) < _SMALLEST_USABLE[name[2:]]
     ]
@@ -94,7 +103,7 @@ def _check_sizes(spec: JobSpec) -> None:
     lists = (
         *(spec.stdin, spec.stdout, spec.stderr, spec.shells, spec.mail_to, spec.context),
         *(spec.hard_resources, spec.soft_resources, spec.slot_ranges),
-        *(spec.hard_queues, spec.soft_queues, spec.master_queues),
+        *(spec.hard_queues, spec.soft_queues, spec.master_queues, spec.after_ok, spec.after_fail),
     )
     passed = [spec.command.encode(errors="surrogateescape"), *strings]
     passed += spec.environment.split(b"\0")
@@ -113,7 +122,11 @@ def _check_sizes(spec: JobSpec) -> None:
             MAX_ARGUMENTS_AND_ENVIRONMENT,
         ),
         ("the context", sum(len(name) + len(value) for name, value in spec.context), MAX_STRING),
-        ("a list of paths, queues, resources or addresses", max(map(len, lists)), MAX_LIST),
+        (
+            "a list of paths, queues, resources, conditions or addresses",
+            max(map(len, lists)),
+            MAX_LIST,
+        ),
         ("the list of predecessors", len(spec.hold_jobs + spec.hold_arrays), MAX_PREDECESSORS),
     ):
         if size > limit:

@@ -158,7 +158,7 @@ def _apply(cluster: Cluster, caller: Caller, job: Job, spec: JobSpec, names: set
 
 def _change_predecessors(cluster: Cluster, job: Job, spec: JobSpec, names: set[str]) -> list[str]:
     whole, by_task = find_predecessors(cluster, job.owner.user, spec)
-    whole = whole if "hold_jobs" in names else set(job.predecessors)
+    whole = whole | job.conditions.keys() if "hold_jobs" in names else set(job.predecessors)
     by_task = by_task if "hold_arrays" in names else set(job.array_predecessors)
     seen, frontier = set(), list(whole | by_task)
     while frontier:

@@ -5,6 +5,7 @@ import heapq
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.hosts import Host, Instance
 from gridlite_master.transitions.endings import lose_share, may_rerun
+from gridlite_master.transitions.fair_share import save_usage, share_out
 from gridlite_master.transitions.mail import mail_about
 from gridlite_master.transitions.queues import control_run, read_calendar, refresh_host
 from gridlite_master.transitions.readiness import refresh_job
@@ -12,6 +13,7 @@ from gridlite_master.transitions.readiness import refresh_job
 # Well over the time for which clients repeat a request.
 RECEIPT_SECONDS = 300
 MAX_RECEIPTS = 200_000
+SLOW_TICKS = 120
 
 
 def on_tick(cluster: Cluster) -> None:
@@ -24,9 +26,17 @@ def on_tick(cluster: Cluster) -> None:
             refresh_host(cluster, instance.host)
     for instance in cluster.layout.with_suspend_thresholds:
         _throttle(cluster, instance)
-    for name in cluster.down_hosts:
+    for name in sorted(cluster.down_hosts):
         _give_up_on(cluster, cluster.hosts[name])
     _expire(cluster)
+    cluster.ticks += 1
+    if cluster.lines or cluster.runs or cluster.all_tickets:
+        share_out(cluster)
+        # Reservations are made and reviewed as time passes, and load values may have changed.
+        cluster.wants_scheduling |= bool(cluster.lines)
+        if cluster.ticks % SLOW_TICKS == 0:
+            cluster.capacity_epoch += 1
+            save_usage(cluster)
 
 
 def _throttle(cluster: Cluster, instance: Instance) -> None:

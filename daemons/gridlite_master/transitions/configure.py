@@ -1,14 +1,18 @@
 """Puts a configuration into effect."""
 
+from dataclasses import replace
+
 from gridlite.errors import Refusal
 from gridlite.model.config.resolve import resolve
 from gridlite.model.config.store import Objects
-from gridlite.model.site import Site
+from gridlite.model.config.table import KINDS
+from gridlite.model.site import Allotment, Site
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.hosts import Instance, QueueState
 from gridlite_master.state.layout import Layout
-from gridlite_master.transitions.dispatch import charge
+from gridlite_master.state.reservations import Plan
 from gridlite_master.transitions.hosts import read_load, send_settings
+from gridlite_master.transitions.ledger import charge
 from gridlite_master.transitions.queues import control_run, read_calendar, refresh_host
 from gridlite_master.transitions.readiness import refresh_job
 
@@ -16,16 +20,18 @@ from gridlite_master.transitions.readiness import refresh_job
 def change_configuration(cluster: Cluster, objects: Objects) -> None:
     """Raises Refusal, with nothing changed, if jobs need what it would take away."""
     site, before, old_site = resolve(objects), cluster.objects, cluster.site
-    _check_jobs(cluster, site)
+    check_jobs(cluster, site)
     save_objects(cluster, before, objects)
     install(cluster, objects, site)
     for name in cluster.queue_states.keys() - cluster.layout.instances.keys():
         del cluster.queue_states[name]
         cluster.save("queue", name)
     for name in list(cluster.members):
-        if not _has_role(site, name):
+        if not has_role(site, name):
             del cluster.members[name]
             cluster.save("member", name)
+            cluster.standbys.pop(name, None)
+            cluster.save("standby", name)
     for host in cluster.hosts.values():
         if site.settings_of(host.name) != old_site.settings_of(host.name):
             send_settings(cluster, host)
@@ -36,12 +42,25 @@ def change_configuration(cluster: Cluster, objects: Objects) -> None:
             refresh_job(cluster, job)
 
 
+def add_user(cluster: Cluster, name: str) -> None:
+    """For a user's first job. Nothing else depends on a user, so nothing is derived anew."""
+    site, attributes = cluster.site, KINDS["user"].complete(dict(cluster.site.settings.auto_user))
+    cluster.objects = cluster.objects | {
+        "user": cluster.objects.get("user", {}) | {name: attributes}
+    }
+    cluster.save("object", f"user/{name}")
+    allotment = Allotment(int(attributes["fshare"]), int(attributes["oticket"]))
+    allotments = {**site.scheduler.allotments, ("user", name): allotment}
+    scheduler = replace(site.scheduler, allotments=allotments) if any(allotment) else site.scheduler
+    cluster.layout.site = replace(site, users={**site.users, name: ""}, scheduler=scheduler)
+
+
 def save_objects(cluster: Cluster, before: Objects, after: Objects) -> None:
     """An edit shares what it has not changed, so identity tells what to write."""
-    for kind in before.keys() | after.keys():
+    for kind in before | after:
         old, new = before.get(kind, {}), after.get(kind, {})
         if old is not new:
-            for name in old.keys() | new.keys():
+            for name in old | new:
                 if old.get(name) is not new.get(name):
                     cluster.save("object", f"{kind}/{name}")
 
@@ -62,6 +81,19 @@ def install(cluster: Cluster, objects: Objects, site: Site) -> None:
     for instance in cluster.layout.with_calendars:
         read_calendar(cluster, instance)
     cluster.ledger = {}
+    for account in cluster.accounts.values():
+        account.settle(cluster.uptime, site.scheduler.half_life)
+        account.slots = 0
+    # They keep their order, and so lose nothing by being planned again.
+    for reservation in cluster.reservations.values():
+        grants = reservation.plan.grants
+        reservation.plan = Plan(
+            tuple(g for g in grants if g.host in site.queues.get(g.queue, ())), {}, 0
+        )
+        reservation.is_void = True
+    cluster.capacity_epoch += 1
+    cluster.reservation_epoch += 1
+    cluster.tickets_are_stale = True
     for run in cluster.runs.values():
         charge(cluster, run)
     for each in cluster.hosts.values():
@@ -71,11 +103,11 @@ def install(cluster: Cluster, objects: Objects, site: Site) -> None:
     cluster.note_opening()
 
 
-def _has_role(site: Site, host: str) -> bool:
+def has_role(site: Site, host: str) -> bool:
     return host in site.exec_hosts or host in site.submit_hosts or host in site.admin_hosts
 
 
-def _check_jobs(cluster: Cluster, site: Site) -> None:
+def check_jobs(cluster: Cluster, site: Site) -> None:
     for run in cluster.runs.values():
         for queue, host, _ in run.record.grants:
             if host not in site.queues.get(queue, ()):

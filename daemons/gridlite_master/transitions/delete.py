@@ -1,14 +1,13 @@
 """qdel."""
 
 from gridlite.model.jobs import Caller
-from gridlite.model.runs import Control
 from gridlite.model.tasks import TaskSet
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.jobs import Job, Run
 from gridlite_master.state.rights import controls, is_operator
 from gridlite_master.transitions.accounting import note_deleted
 from gridlite_master.transitions.endings import lose_share
-from gridlite_master.transitions.queues import control_run
+from gridlite_master.transitions.queues import control_run, stop_stray
 from gridlite_master.transitions.readiness import tasks_changed
 from gridlite_master.transitions.selection import Answer, Chosen
 
@@ -50,7 +49,7 @@ def force_out(cluster: Cluster, run: Run, user: str) -> None:
     """Frees the slots now. A host that is away is told to end the run when it is back."""
     run.record.deleted = True
     for host in [host for host, share in run.record.shares.items() if not share.ended]:
-        cluster.tell(cluster.hosts[host], "control", Control(key=run.key, stop=True))
+        stop_stray(cluster, cluster.hosts[host], run.key)
         lose_share(cluster, run, host, f"{user} forced its deletion")
 
 
@@ -59,6 +58,7 @@ def _delete_waiting(cluster: Cluster, job: Job, tasks: TaskSet) -> None:
         return not tasks.has(job.tasks.position_of(task))
 
     job.pending -= tasks
+    job.failed |= tasks
     job.errors = {task: reason for task, reason in job.errors.items() if kept(task)}
     job.attempts = {task: count for task, count in job.attempts.items() if kept(task)}
     note_deleted(cluster, job, tasks)

@@ -1,17 +1,18 @@
 """The one way out for a run, whether it exited, was deleted, passed a limit or lost its host."""
 
-import dataclasses
 import signal
 
+from gridlite.formats.accounting import DELETED
 from gridlite.gdi.host_messages import Acknowledge
 from gridlite.model.runs import Ending, Failure, Progress, Report, Usage
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.hosts import Host
 from gridlite_master.state.jobs import Run
 from gridlite_master.transitions.accounting import account, account_task
-from gridlite_master.transitions.dispatch import release
+from gridlite_master.transitions.dispatch import detach
+from gridlite_master.transitions.ledger import release
 from gridlite_master.transitions.mail import mail_about
-from gridlite_master.transitions.queues import control_run
+from gridlite_master.transitions.queues import control_run, refresh_host
 from gridlite_master.transitions.readiness import tasks_changed, wake_at
 
 # A task that keeps asking to be run again is made to wait, a little longer each time.
@@ -32,6 +33,9 @@ def on_report(cluster: Cluster, host: Host, report: Report) -> None:
         if report.ending:
             end_share(cluster, run, host.name, report.ending)
     last = report.ending is not None
+    if last and report.key in host.strays:
+        host.strays.remove(report.key)
+        refresh_host(cluster, host)
     cluster.tell(host, "acknowledge", Acknowledge(key=report.key, number=report.number, last=last))
 
 
@@ -96,13 +100,16 @@ def _finish(cluster: Cluster, run: Run) -> None:
         cluster.save("queue", instance.name)
         if ending.failed in (Failure.PE_STOP, Failure.EPILOG):  # the job itself has run
             ending.fate = "done"
-    del cluster.runs[run.key], job.runs[task]
-    for host in run.record.shares:
-        del cluster.hosts[host].runs[run.key]
+    detach(cluster, run)
     release(cluster, run)
+    succeeded = not (ending.failed or ending.exit_status or run.record.deleted)
+    cluster.statistics.ok += succeeded
+    cluster.statistics.failed += not succeeded
 
     # Nobody would be there for an interactive job's second attempt.
     if ending.fate == "done" or run.record.deleted or job.spec.transport:
+        if not succeeded:
+            job.failed |= job.only(task)
         account(cluster, run, ending, "deleted" if run.record.deleted else "ended")
         if ending.failed:
             mail_about(cluster, run, "a", "Aborted", ending)
@@ -116,7 +123,7 @@ def _finish(cluster: Cluster, run: Run) -> None:
 def _verdict(cluster: Cluster, run: Run) -> Ending:
     record = run.record
     assert record.ending
-    ending = dataclasses.replace(record.ending)
+    ending = record.ending
     if record.usage_elsewhere:
         ending.usage.add(record.usage_elsewhere)
     if record.alarm and ending.fate not in ("job_error", "queue_error"):
@@ -124,6 +131,8 @@ def _verdict(cluster: Cluster, run: Run) -> Ending:
         ending.fate = "done" if record.alarm_code == Failure.LIMIT else "lost"
         if not ending.exit_status:  # the script saw its task die, and carried on
             ending.exit_status, ending.signal = 128 + signal.SIGKILL, signal.SIGKILL
+    if record.deleted and ending.failed == Failure.SIGNALLED and not ending.reason:
+        ending.reason = DELETED
     if record.rescheduled and not record.deleted and ending.failed:
         ending.failed, ending.fate = Failure.RESCHEDULED, "requeue"
     forbidden = {99: "FORBID_RESCHEDULE", 100: "FORBID_APPERROR"}.get(ending.exit_status, "")

@@ -1,16 +1,17 @@
 """Hosts coming, going and reporting their load."""
 
 import contextlib
+from dataclasses import replace
 
 from gridlite.errors import Refusal
 from gridlite.gdi.host_messages import Hello, Load, Settings
 from gridlite.model.complexes import BUILTIN_LOAD_VALUES
-from gridlite.model.runs import Address, Control
+from gridlite.model.runs import Address
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.hosts import Host
 from gridlite_master.transitions.endings import lose_share
 from gridlite_master.transitions.orders import send_orders
-from gridlite_master.transitions.queues import control_run, refresh_host
+from gridlite_master.transitions.queues import control_run, refresh_host, stop_stray
 
 
 def on_hello(cluster: Cluster, host: Host, hello: Hello, address: str) -> None:
@@ -24,13 +25,15 @@ def on_hello(cluster: Cluster, host: Host, hello: Hello, address: str) -> None:
         _apply_initial_states(cluster, host)
     send_settings(cluster, host)
     known = set(hello.runs)
-    for key in known - host.runs.keys():
-        cluster.tell(host, "control", Control(key=key, stop=True))
+    host.strays.clear()
+    host.uses_cgroups = hello.uses_cgroups
+    for key in sorted(known - host.runs.keys()):
+        stop_stray(cluster, host, key)
     for run in list(host.runs.values()):
         share = run.record.shares[host.name]
         if share.ended:
             if run.key in known:
-                cluster.tell(host, "control", Control(key=run.key, stop=True))
+                stop_stray(cluster, host, run.key)
         elif run.key not in known and share.incarnation != hello.incarnation:
             lose_share(cluster, run, host.name, f"host {host.name} was restarted")
         elif run.key not in known and run.is_stopping:
@@ -55,7 +58,9 @@ def on_host_lost(cluster: Cluster, host: Host) -> None:
 def on_load(cluster: Cluster, host: Host, report: Load) -> None:
     # A restarted execd's sensors have yet to answer: until they do, their last values stand.
     if host.report and not report.sensed:
-        report = Load(values=host.report.values | report.values, sensed=host.report.sensed)
+        report = replace(
+            report, values=host.report.values | report.values, sensed=host.report.sensed
+        )
     changed = [host]
     host.report = report
     if report.global_values:
@@ -69,7 +74,7 @@ def on_load(cluster: Cluster, host: Host, report: Load) -> None:
         cluster.save("host", each.name)
     for each in cluster.hosts.values() if len(changed) > 1 else [host]:
         refresh_host(cluster, each)
-    cluster.note_opening()
+    cluster.note_opening(None if len(changed) > 1 else host.name)
 
 
 def read_load(cluster: Cluster, host: Host) -> None:
@@ -89,7 +94,11 @@ def read_load(cluster: Cluster, host: Host) -> None:
 
 def send_settings(cluster: Cluster, host: Host) -> None:
     own = cluster.site.settings_of(host.name)
-    settings = Settings(load_sensors=own.load_sensors, load_report_time=own.load_report_time)
+    settings = Settings(
+        load_sensors=own.load_sensors,
+        load_report_time=own.load_report_time,
+        standbys=tuple(cluster.standbys.values()),
+    )
     cluster.tell(host, "settings", settings)
 
 

@@ -1,19 +1,19 @@
 """Hosts joining the cluster."""
 
 import hashlib
-from collections.abc import Callable
 
 from gridlite.errors import Refusal
 from gridlite.gdi.requests import Enrol, NewToken
-from gridlite.model.config.edits import with_host
+from gridlite.model.config.defaults import GPU_COMPLEX
+from gridlite.model.config.edits import Edit, apply, with_host
+from gridlite.model.devices import GPU
 from gridlite.model.hostnames import check_host_name
+from gridlite.model.runs import Address
 from gridlite_master.state.cluster import Cluster, Token
 from gridlite_master.transitions.configure import change_configuration
+from gridlite_master.transitions.hosts import send_settings
 
 MAX_TOKENS = 10_000
-
-# From a host's name and public key: its certificate, and that certificate's serial number.
-Certify = Callable[[str, bytes], tuple[bytes, str]]
 
 
 def add_token(cluster: Cluster, request: NewToken, secret: str) -> None:
@@ -32,8 +32,8 @@ def check_token(cluster: Cluster, request: Enrol) -> None:
         raise Refusal(
             "the token is wrong, or has expired", "make a new one on the head: `gridlite token`"
         )
-    name = _spelling(cluster, request.host)
-    if token.host and _spelling(cluster, token.host).lower() != name.lower():
+    name = spelling(cluster, request.host)
+    if token.host and spelling(cluster, token.host).lower() != name.lower():
         raise Refusal(f'the token is for host "{token.host}", and this is "{request.host}"')
     if not token.host and (name in cluster.members or name in cluster.site.admin_hosts):
         raise Refusal(
@@ -42,17 +42,34 @@ def check_token(cluster: Cluster, request: Enrol) -> None:
         )
 
 
-def enrol(cluster: Cluster, request: Enrol, certify: Certify) -> bytes:
-    """Returns the host's certificate. Any that it had before stops working."""
-    name = _spelling(cluster, request.host)
-    certificate, serial = certify(name, request.public_key)
+def enrol(cluster: Cluster, request: Enrol, membership: str) -> None:
+    """Any certificate that the host had before stops working."""
+    name = spelling(cluster, request.host)
     change_configuration(cluster, with_host(cluster.objects, name, request.slots))
-    cluster.members[name] = serial
+    cluster.members[name] = membership
     cluster.save("member", name)
-    return certificate
 
 
-def _spelling(cluster: Cluster, host: str) -> str:
+def add_standby(cluster: Cluster, host: str, address: Address) -> None:
+    cluster.standbys[host] = address
+    cluster.save("standby", host)
+    for each in cluster.hosts.values():
+        send_settings(cluster, each)
+
+
+def adopt_gpus(cluster: Cluster, host: str, ids: tuple[str, ...]) -> None:
+    """Makes the GPUs that a host has found its resource `gpu`, unless it has one."""
+    configured, definition = cluster.site.exec_hosts.get(host), cluster.site.complex_names.get(GPU)
+    if not (ids and configured) or GPU in configured.values:
+        return
+    if definition is None or (definition.name, definition.type) == (GPU, "RSMAP"):
+        objects = cluster.objects | {"complex": {GPU: GPU_COMPLEX} | cluster.objects["complex"]}
+        value = {"complex_values": f"{GPU}={len(ids)}({' '.join(ids)})"}
+        edit = Edit("aattr", "exechost", [host], attributes=value)
+        change_configuration(cluster, apply(objects, edit, host).objects)
+
+
+def spelling(cluster: Cluster, host: str) -> str:
     check_host_name(host)
     return cluster.site.host_index.resolve(host) or host
 

@@ -85,6 +85,9 @@ def _subject(chosen: Chosen | Run, task: int) -> str:
 def _clear_errors(cluster: Cluster, caller: Caller, chosen: Chosen) -> list[Answer]:
     job, tasks = chosen.job, chosen.tasks()
     cleared = {task for task in job.errors if tasks.has(job.tasks.position_of(task))}
+    if job.doom:
+        job.doom = ""
+        cleared.add(job.tasks.first)
     if not cleared:
         return [Answer(f"Job {job.id} is not in error state")]
     job.errors = {task: reason for task, reason in job.errors.items() if task not in cleared}

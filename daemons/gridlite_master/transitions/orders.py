@@ -2,6 +2,7 @@
 
 import math
 
+from gridlite.model.complexes import JOB_MEMORY
 from gridlite.model.runs import Address, Methods, Order, Parallelism
 from gridlite_master.scheduler.offers import matcher_for
 from gridlite_master.state.cluster import Cluster
@@ -9,7 +10,7 @@ from gridlite_master.state.hosts import Instance
 from gridlite_master.state.jobs import Run
 
 # These are requested for each slot. The rest are for a process, or for the job as a whole.
-_PER_SLOT = ("cpu", "vmem", "data", "stack", "rss")
+_PER_SLOT = ("cpu", "vmem", "data", "stack", "rss", "mem_free")
 
 
 def send_orders(cluster: Cluster, run: Run, hosts: list[str]) -> None:
@@ -38,6 +39,8 @@ def send_orders(cluster: Cluster, run: Run, hosts: list[str]) -> None:
             host=host,
             grants=record.grants,
             methods=_methods(cluster, run, instance),
+            devices=_devices(cluster, run, host),
+            cores=record.cores[host] if record.cores else (),
             limits=_limits(cluster, run, instance, sum(grant.slots for grant in here)),
             pe=parallelism,
             peers=peers,
@@ -52,7 +55,20 @@ def address_of(cluster: Cluster, host: str) -> Address:
     return address
 
 
+def _devices(cluster: Cluster, run: Run, host: str) -> dict[str, tuple[str, ...]]:
+    granted = run.record.devices or {}
+    there = dict.fromkeys(cluster.site.exec_hosts[host].device_ids, ())
+    return there | granted.get("global", {}) | granted.get(host, {})
+
+
 def _methods(cluster: Cluster, run: Run, instance: Instance) -> Methods:
+    if instance.host.name != run.lead.host:
+        return _make_methods(cluster, run, instance)
+    instance.methods = instance.methods or _make_methods(cluster, run, instance)
+    return instance.methods
+
+
+def _make_methods(cluster: Cluster, run: Run, instance: Instance) -> Methods:
     queue, host = instance.settings, cluster.site.settings_of(instance.host.name)
     # One setting for the whole job, as every host must expect what `qrsh -inherit` will do.
     transports = cluster.site.settings_of(run.lead.host).transports
@@ -62,6 +78,7 @@ def _methods(cluster: Cluster, run: Run, instance: Instance) -> Methods:
         shell_start_mode=queue.shell_start_mode,
         login_shells=host.login_shells,
         nice=queue.nice,
+        min_uid=host.min_uid,
         notify=queue.notify,
         prolog=queue.prolog or host.prolog,
         epilog=queue.epilog or host.epilog,
@@ -78,12 +95,10 @@ def _limits(cluster: Cluster, run: Run, instance: Instance, slots: int) -> dict[
     matcher = matcher_for(cluster.layout, run.record.demand, run.record.pe)
     limits = {name: limit for name, limit in instance.settings.limits.items() if limit < math.inf}
     once = set()
-    # A consumable's default is a limit too.
-    for definition, amount in (matcher.amounts | matcher.hard).items():
-        name = definition.name
-        if name in instance.settings.limits and float(amount) < limits.get(name, math.inf):
-            limits[name] = float(amount)
-            if definition.consumable == "JOB":
+    for name, amount in matcher.limits.items():
+        if amount < limits.get(name, math.inf) and (amount or name != JOB_MEMORY):
+            limits[name] = amount
+            if cluster.site.complexes[name].consumable == "JOB":
                 once.add(name)
     return {
         name: limit * slots if name[2:] in _PER_SLOT and name not in once else limit

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from gridlite.model.complexes import Value
-from gridlite.model.runs import Control
+from gridlite.model.runs import Control, RunKey
 from gridlite_master.scheduler.needs import levels_of
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.hosts import Host, Instance
@@ -13,31 +13,50 @@ from gridlite_master.state.jobs import Run
 
 
 def refresh_host(cluster: Cluster, host: Host) -> None:
-    """Call after a change to the host's load or use, or to the state of a queue on it."""
-    layout = cluster.layout
-    instances = layout.on_host.get(host.name, [])
-    cores = float(host.load.get("num_proc") or 1)
-    busy = cluster.used(("host", host.name, "slots")) / cores
-    load = round(float(host.load.get("np_load_avg", 0)), 1)
+    """Call after a change to the host's load, or to the state of a queue on it."""
+    instances = cluster.layout.on_host.get(host.name, [])
     suspensions_changed = False
     for instance in instances:
         settings, was_suspended = instance.settings, instance.is_suspended
         instance.load_alarms = _alarms(cluster, instance, settings.load_thresholds)
+        if host.report and host.report.trouble:
+            instance.load_alarms += (host.report.trouble,)
         instance.suspend_alarms = _alarms(cluster, instance, settings.suspend_thresholds)
         letters = _letters(cluster, instance, instances)
         if instance.letters and not letters:
-            cluster.note_opening()
+            cluster.note_opening(host.name)
+        cluster.capacity_epoch += instance.letters not in ("", "a") and letters in ("", "a")
         instance.letters = letters
         suspensions_changed |= was_suspended != instance.is_suspended
-        if letters or cluster.used(instance.slot_counter) >= settings.slots:
-            layout.rerank(instance, None)
-        elif cluster.site.scheduler.sort_by_seq_no:
-            layout.rerank(instance, (settings.seq_no, busy, load, instance.name))
-        else:
-            layout.rerank(instance, (busy, load, settings.seq_no, instance.name))
+    _rank(cluster, host)
     if suspensions_changed:
         for run in host.runs.values():
             control_run(cluster, run)
+
+
+def refresh_use(cluster: Cluster, host: Host) -> None:
+    """Call after a run has started or ended there."""
+    (refresh_host if host.name in cluster.layout.reactive_hosts else _rank)(cluster, host)
+
+
+def _rank(cluster: Cluster, host: Host) -> None:
+    layout, ledger = cluster.layout, cluster.ledger
+    busy = ledger.get(("host", host.name, "slots"), 0) / float(host.load.get("num_proc") or 1)
+    load = round(float(host.load.get("np_load_avg", 0)), 1)
+    for instance in layout.on_host.get(host.name, ()):
+        settings = instance.settings
+        if instance.letters or ledger.get(instance.slot_counter, 0) >= settings.slots:
+            layout.rerank(instance, None)
+        elif layout.site.scheduler.sort_by_seq_no:
+            layout.rerank(instance, (settings.seq_no, busy, load, instance.name))
+        else:
+            layout.rerank(instance, (busy, load, settings.seq_no, instance.name))
+
+
+def stop_stray(cluster: Cluster, host: Host, key: RunKey) -> None:
+    cluster.tell(host, "control", Control(key=key, stop=True))
+    host.strays.add(key)
+    refresh_host(cluster, host)
 
 
 def read_calendar(cluster: Cluster, instance: Instance) -> bool:
@@ -67,7 +86,9 @@ def control_run(cluster: Cluster, run: Run) -> None:
 
 
 def _letters(cluster: Cluster, instance: Instance, neighbours: list[Instance]) -> str:
-    state, unknown = instance.state, not instance.host.is_up
+    state, host = instance.state, instance.host
+    # Nobody knows which devices a stray has, so none is granted until it has ended.
+    unknown = not host.is_up or (host.strays and cluster.site.exec_hosts[host.name].device_ids)
     conditions = (
         ("a", instance.load_alarms or (unknown and instance.settings.load_thresholds)),
         ("A", instance.suspend_alarms),

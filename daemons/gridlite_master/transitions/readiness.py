@@ -6,7 +6,9 @@ import heapq
 from gridlite.model.jobs import JobSpec
 from gridlite.model.tasks import NO_TASKS, TaskSet
 from gridlite_master.state.cluster import Cluster, FinishedJob
-from gridlite_master.state.jobs import NOBODY, Demand, Job, WaitingLine
+from gridlite_master.state.jobs import NOBODY, NOTHING, Job
+from gridlite_master.transitions.accounting import note_doomed, note_over
+from gridlite_master.transitions.lines import join_line, leave_line
 
 
 def add_job(cluster: Cluster, job: Job) -> None:
@@ -19,7 +21,7 @@ def add_job(cluster: Cluster, job: Job) -> None:
 def replace_spec(cluster: Cluster, job: Job, spec: JobSpec) -> None:
     old, job.spec = job.spec, _with_shared_blobs(cluster, spec)
     _drop_blobs(cluster, old)
-    _leave_line(cluster, job)
+    leave_line(cluster, job)
     cluster.save("job", job.id)
 
 
@@ -49,16 +51,9 @@ def refresh_job(cluster: Cluster, job: Job) -> None:
     """Call after any change that may bear on whether its tasks can start."""
     job.ready = _ready_tasks(cluster, job)
     if not job.ready:
-        _leave_line(cluster, job)
+        leave_line(cluster, job)
     elif job.line is None:
-        demand = Demand.of(job.owner, job.spec)
-        job.line = cluster.lines.get(demand) or cluster.lines.setdefault(
-            demand, WaitingLine(demand)
-        )
-        job.place_in_line = (-job.spec.priority, job.id)
-        job.line.size += 1
-        heapq.heappush(job.line.places, job.place_in_line)
-        cluster.wants_scheduling = True
+        join_line(cluster, job)
 
 
 def tasks_changed(cluster: Cluster, job: Job) -> None:
@@ -72,6 +67,8 @@ def tasks_changed(cluster: Cluster, job: Job) -> None:
         refresh_job(cluster, job)
     for id in cluster.successors.pop(job.id, ()) if over else cluster.successors.get(job.id, ()):
         successor = cluster.jobs[id]
+        if job.id in successor.conditions and (over or job.failed):
+            judge_condition(cluster, successor, job.id, succeeded=not job.failed)
         if over:
             for waited_for in successor.predecessors, successor.array_predecessors:
                 if isinstance(waited_for, set):
@@ -80,10 +77,15 @@ def tasks_changed(cluster: Cluster, job: Job) -> None:
             refresh_job(cluster, successor)
 
 
-def first_in_line(cluster: Cluster, line: WaitingLine) -> Job:
-    while not _stands_there(cluster, line.places[0]):
-        heapq.heappop(line.places)
-    return cluster.jobs[line.places[0][1]]
+def judge_condition(cluster: Cluster, job: Job, predecessor: int, succeeded: bool) -> None:
+    """A job whose --after-ok or --after-fail cannot hold waits in state Eqw."""
+    if job.conditions[predecessor] != succeeded and not job.doom:
+        flag, happened = ("fail", "succeeded") if succeeded else ("ok", "has failed")
+        job.doom = f"--after-{flag} can no longer hold: job {predecessor} {happened}"
+        note_doomed(cluster, job)
+        leave_line(cluster, job)
+    job.conditions = {id: ok for id, ok in job.conditions.items() if id != predecessor} or NOTHING
+    cluster.save("progress", job.id)
 
 
 def wake_at(cluster: Cluster, job: Job, time: float) -> None:
@@ -92,7 +94,7 @@ def wake_at(cluster: Cluster, job: Job, time: float) -> None:
 
 
 def _ready_tasks(cluster: Cluster, job: Job) -> TaskSet:
-    if job.predecessors or max(job.spec.start_after, job.resting_until) > cluster.now:
+    if job.predecessors or job.doom or max(job.spec.start_after, job.resting_until) > cluster.now:
         return NO_TASKS
     if job.runs and 0 < task_limit(cluster, job) <= len(job.runs):
         return NO_TASKS
@@ -101,32 +103,17 @@ def _ready_tasks(cluster: Cluster, job: Job) -> TaskSet:
         ready -= held
     if job.errors:
         ready -= job.set_of(job.errors)
-    return ready - held_by_arrays(cluster, job)
-
-
-def _stands_there(cluster: Cluster, place: tuple[int, int]) -> bool:
-    job = cluster.jobs.get(place[1])
-    return job is not None and job.place_in_line is place
-
-
-def _leave_line(cluster: Cluster, job: Job) -> None:
-    if (line := job.line) is None:
-        return
-    job.line = job.place_in_line = None
-    line.size -= 1
-    if not line.size:
-        del cluster.lines[line.demand]
-    elif len(line.places) > 2 * line.size + 16:
-        line.places = sorted(place for place in line.places if _stands_there(cluster, place))
+    return ready - held_by_arrays(cluster, job) if job.array_predecessors else ready
 
 
 def _remove_job(cluster: Cluster, job: Job) -> None:
     spec = job.spec
-    _leave_line(cluster, job)
+    leave_line(cluster, job)
     set_predecessors(cluster, job, set(), set())
     del cluster.jobs[job.id]
     cluster.jobs_per_user[job.owner.user] -= 1
     _drop_blobs(cluster, spec)
+    note_over(cluster, job)
     cluster.save("job", job.id)
     slots = spec.slot_ranges[0][0] if spec.pe else 1
     tasks = str(spec.array or "")

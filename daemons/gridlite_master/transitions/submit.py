@@ -1,13 +1,13 @@
 """Takes new jobs in."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from gridlite.errors import Refusal
 from gridlite.gdi.requests import Submit
 from gridlite.model import patterns
-from gridlite.model.config.table import KINDS
 from gridlite.model.jobs import Caller, JobSpec
-from gridlite.model.tasks import SINGLE_TASK
+from gridlite.model.tasks import NO_TASKS, SINGLE_TASK, TaskSet
 from gridlite.text import is_number
 from gridlite_master.scheduler.room import Outlook
 from gridlite_master.scheduler.verify import could_run, reasons
@@ -15,10 +15,11 @@ from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.jobs import NOTHING, Demand, Job
 from gridlite_master.state.rights import admits_user
 from gridlite_master.transitions.admission import admit, check_privileges, warnings_about
-from gridlite_master.transitions.configure import change_configuration
+from gridlite_master.transitions.configure import add_user
 from gridlite_master.transitions.dispatch import start_at_once
 from gridlite_master.transitions.readiness import (
     add_job,
+    judge_condition,
     refresh_job,
     set_predecessors,
     tasks_changed,
@@ -29,6 +30,9 @@ from gridlite_master.transitions.readiness import (
 MAX_JOBS = 2_000_000
 TRY_AGAIN_STATUS = 25
 _REASONS_IN_A_HINT = 5
+
+# By the id of a job that is over, whether it succeeded.
+Verdicts = Mapping[int, bool]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -42,7 +46,9 @@ class Submitted:
     turned_away: bool = False
 
 
-def submit(cluster: Cluster, caller: Caller, request: Submit) -> Submitted:
+def submit(
+    cluster: Cluster, caller: Caller, request: Submit, verdicts: Verdicts = NOTHING
+) -> Submitted:
     _check_user(cluster, caller)
     spec = admit(cluster, caller, request.spec)
     check_privileges(cluster.site, caller, spec)
@@ -50,39 +56,57 @@ def submit(cluster: Cluster, caller: Caller, request: Submit) -> Submitted:
     reply.advice = "\n".join(filter(None, [*warnings_about(spec), reply.advice]))
     if request.verify in ("v", "p"):
         return reply
-    job = enqueue(cluster, caller, spec, "u" if request.hold else "")
+    job = enqueue(cluster, caller, spec, "u" if request.hold else "", verdicts)
     reply.job = job.id
+    reply.advice = "\n".join(filter(None, [reply.advice, job.doom]))
     if spec.immediate and not start_at_once(cluster, job):
         reply.turned_away = True
         why = reasons(cluster, Demand.of(caller, spec), Outlook.NOW)
         if job.ready != job.pending:
             why = ["the job is held, or waits for a time or for other jobs"]
         reply.advice = "\n".join([*why[:_REASONS_IN_A_HINT], "to wait for a slot, add -now n"])
-        job.pending -= job.pending
+        job.pending, job.failed = NO_TASKS, job.pending
         tasks_changed(cluster, job)
     return reply
 
 
-def resubmit(cluster: Cluster, caller: Caller, spec: JobSpec, holds: str) -> Job:
-    """The copy is the caller's own, whoever owns the original."""
+def resubmit(
+    cluster: Cluster, caller: Caller, spec: JobSpec, holds: str, tasks: TaskSet = NO_TASKS
+) -> Job:
+    """The copy is the caller's own, whoever owns the original, and has none of its conditions."""
+    spec = replace(spec, immediate=False, after_ok=(), after_fail=())
     _check_user(cluster, caller)
     if spec.transport:
         raise Refusal("an interactive job cannot be submitted again")
     spec = admit(cluster, caller, spec)
     check_privileges(cluster.site, caller, spec)
-    return enqueue(cluster, caller, spec, holds)
+    return enqueue(cluster, caller, spec, holds, tasks=tasks)
 
 
-def enqueue(cluster: Cluster, owner: Caller, spec: JobSpec, holds: str) -> Job:
+def enqueue(
+    cluster: Cluster,
+    owner: Caller,
+    spec: JobSpec,
+    holds: str,
+    verdicts: Verdicts = NOTHING,
+    tasks: TaskSet = NO_TASKS,
+) -> Job:
     _check_room(cluster, owner)
     whole, by_task = find_predecessors(cluster, owner.user, spec)
-    _ensure_user_object(cluster, owner.user)
-    tasks = (spec.array or SINGLE_TASK).everything()
+    conditions = _conditions(cluster, owner.user, spec, verdicts)
+    if cluster.site.settings.enforce_user == "auto" and owner.user not in cluster.site.users:
+        add_user(cluster, owner.user)
+    tasks = tasks or (spec.array or SINGLE_TASK).everything()
     held = dict.fromkeys(holds, tasks) or NOTHING
     job = Job(cluster.next_job_id, spec, owner, cluster.now, tasks, held, NOTHING, NOTHING)
     cluster.next_job_id += 1
+    cluster.statistics.submitted += 1
     add_job(cluster, job)
-    set_predecessors(cluster, job, whole, by_task)
+    set_predecessors(cluster, job, whole | {id for id in conditions if id in cluster.jobs}, by_task)
+    job.conditions = conditions or NOTHING
+    for id in conditions:
+        if id not in cluster.jobs or cluster.jobs[id].failed:
+            judge_condition(cluster, job, id, succeeded=verdicts.get(id, False))
     wake_at(cluster, job, spec.start_after)
     refresh_job(cluster, job)
     cluster.save("counters")
@@ -134,6 +158,21 @@ def find_predecessors(cluster: Cluster, user: str, spec: JobSpec) -> tuple[set[i
     return whole, by_task
 
 
+def _conditions(cluster: Cluster, user: str, spec: JobSpec, verdicts: Verdicts) -> dict[int, bool]:
+    """Unlike -hold_jid, a condition on a job that nobody knows of is a mistake."""
+    conditions: dict[int, bool] = {}
+    for references, must_succeed in (spec.after_ok, True), (spec.after_fail, False):
+        for name in references:
+            ids = _named(cluster, user, (name,))
+            if not ids and not (is_number(name) and int(name) in verdicts):
+                hint = "a job that has ended is named by its id"
+                raise Refusal(f'job rejected: there is no job "{name}" to wait for', hint)
+            for id in sorted(ids) or [int(name)]:
+                if conditions.setdefault(id, must_succeed) != must_succeed:
+                    raise Refusal(f"job rejected: job {id} cannot both succeed and fail")
+    return conditions
+
+
 def _named(cluster: Cluster, user: str, references: tuple[str, ...]) -> set[int]:
     found = {int(each) for each in references if is_number(each) and int(each) in cluster.jobs}
     names = {each for each in references if not is_number(each)}
@@ -181,9 +220,3 @@ def _check_room(cluster: Cluster, owner: Caller) -> None:
             "try again when some have ended",
             TRY_AGAIN_STATUS,
         )
-
-
-def _ensure_user_object(cluster: Cluster, user: str) -> None:
-    if cluster.site.settings.enforce_user == "auto" and user not in cluster.site.users:
-        users = cluster.objects.get("user", {}) | {user: KINDS["user"].complete({})}
-        change_configuration(cluster, cluster.objects | {"user": users})

@@ -9,10 +9,11 @@ from gridlite.model import patterns
 from gridlite.model.jobs import Caller
 from gridlite.text import is_number
 from gridlite_master.scheduler.offers import matcher_for
+from gridlite_master.scheduler.priority import standing_of
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.jobs import Demand, Job
 from gridlite_master.state.rights import may_read
-from gridlite_master.views import paging, standing
+from gridlite_master.views import paging
 from gridlite_master.views.obstacles import Obstacles
 from gridlite_master.views.paging import Item, Page, Step
 from gridlite_master.views.usage import usage_of
@@ -40,8 +41,12 @@ def _steps(cluster: Cluster, caller: Caller, request: DescribeJobs) -> Iterator[
         if not first_task:
             reasons, cost = obstacles.of(job)
             item = _job_item(cluster, caller, job) | {"obstacles": reasons}
+            item["expected_start"] = obstacles.expected_start(job)
             yield (job.id, 0), [item], cost + paging.cost_of(item)
-        for task in sorted(task for task in (*job.runs, *job.errors) if task >= first_task):
+        doomed = [job.tasks.id_at(job.pending[0])] if job.doom and job.pending else []
+        for task in sorted(
+            task for task in {*job.runs, *job.errors, *doomed} if task >= first_task
+        ):
             item = _task_item(job, task)
             yield (job.id, task), [item], _TASK_COST + len(item.get("error", "")) // 16
 
@@ -63,7 +68,7 @@ def _job_item(cluster: Cluster, caller: Caller, job: Job) -> Item:
         "gid": owner.gid,
         "host": owner.host,
         "submitted_at": int(job.submitted_at),
-        "normalised_urgency": standing.LEVEL,
+        "normalised_urgency": standing_of(cluster, job).normalised_urgency,
         "hard_values": {each.name: (each.type, value) for each, value in matcher.hard.items()},
         "soft_values": {each.name: (each.type, value) for each, value in matcher.soft.items()},
         "predecessors": sorted(job.predecessors),
@@ -75,9 +80,11 @@ def _job_item(cluster: Cluster, caller: Caller, job: Job) -> Item:
 
 def _task_item(job: Job, task: int) -> Item:
     if (run := job.runs.get(task)) is None:
-        return {"task": task, "error": job.errors[task]}
+        return {"task": task, "error": job.errors.get(task, job.doom)}
     return {
         "task": task,
         "started_at": int(run.record.started_at),
+        "devices": run.record.devices or {},
+        "cores": run.record.cores or {},
         "usage": usage_of(run.progress.values()),
     }

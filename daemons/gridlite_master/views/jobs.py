@@ -6,8 +6,10 @@ from functools import cache
 from gridlite.gdi.queries import ListJobs
 from gridlite.model import patterns
 from gridlite.model.jobs import Caller, JobSpec, describe_slot_ranges
+from gridlite.model.tasks import NO_TASKS
+from gridlite_master.scheduler.offers import matcher_for
 from gridlite_master.state.cluster import Cluster, FinishedJob
-from gridlite_master.state.jobs import Job, Run
+from gridlite_master.state.jobs import NOTHING, Demand, Job, Run
 from gridlite_master.state.rights import department_of
 from gridlite_master.views import paging, standing, states
 from gridlite_master.views.paging import PAST_ALL_TASKS, Item, Page, Step
@@ -29,6 +31,7 @@ class _Listing:
         self.request = request
         users = [caller.user if user == "$user" else user for user in request.users]
         self.shows_owner = cache(lambda name: any(patterns.glob(user, name) for user in users))
+        self.priorities = standing.Priorities(cluster)
         self.prospects = request.queues and Prospects(cluster, request.queues)
 
     def steps(self) -> Iterator[Step]:
@@ -71,6 +74,7 @@ class _Listing:
             pe = self.cluster.site.pes[record.pe]
             row["pe"], row["job_is_first_task"] = pe.name, pe.job_is_first_task
         if self.request.detail:
+            row["devices"] = record.devices or {}
             row["usage"] = usage_of(run.progress.values())
             row["hosts"] = {
                 host: {"usage": usage_of([progress]), "tasks": progress.tasks}
@@ -95,7 +99,7 @@ class _Listing:
         spec = job.spec
         row = {
             "id": job.id,
-            "priority": standing.priority_of(spec.priority),
+            "priority": self.priorities.of(job),
             "name": spec.name,
             "owner": job.owner.user,
             "state": state,
@@ -103,13 +107,22 @@ class _Listing:
             "slots": standing.slots_wanted(spec),
             "tasks": tasks,
         }
-        if self.request.detail:
-            row |= _requests(spec, standing.urgencies(self.cluster, job)) | {
-                "department": department_of(self.cluster.site, job.owner),
-                "predecessors": sorted(job.predecessors),
-                "array_predecessors": sorted(job.array_predecessors),
-            }
-        return row
+        if spec.priority or spec.override_tickets:
+            row["precedence"] = spec.priority, spec.override_tickets
+        return row | self._details(job) if self.request.detail else row
+
+    def _details(self, job: Job) -> Item:
+        cluster = self.cluster
+        matcher = matcher_for(cluster.layout, Demand.of(job.owner, job.spec), "")
+        return {
+            "submitted_at": int(job.submitted_at),
+            "hard_values": {each.name: value for each, value in matcher.hard.items()},
+            **_requests(job.spec, matcher.urgencies),
+            **standing.parts_of(cluster, job),
+            "department": department_of(cluster.site, job.owner),
+            "predecessors": sorted(job.predecessors),
+            "array_predecessors": sorted(job.array_predecessors),
+        }
 
     def _finished_row(self, job: FinishedJob) -> Item:
         row: Item = {
@@ -123,8 +136,9 @@ class _Listing:
             "tasks": job.tasks,
         }
         if self.request.detail:
-            row |= _requests(JobSpec(name=job.name), {})
-            row |= {"department": "defaultdepartment", "predecessors": [], "array_predecessors": []}
+            spec, owner = JobSpec(name=job.name), Caller("", 0, "", 0)
+            blank = Job(job.id, spec, owner, job.submitted_at, NO_TASKS, NOTHING, NOTHING, NOTHING)
+            return self._details(blank) | row
         return row
 
     def _cost(self, row: Item) -> int:
@@ -134,7 +148,7 @@ class _Listing:
 
 
 def _requests(spec: JobSpec, urgencies: dict[str, float]) -> Item:
-    return standing.standing_of(spec, sum(urgencies.values())) | {
+    return {
         "project": spec.project,
         "deadline": spec.deadline,
         "requested_pe": spec.pe,

@@ -1,16 +1,23 @@
 """Why pending tasks do not start."""
 
+import math
 from collections.abc import Iterator
 
 from gridlite.gdi.queries import ListObstacles
+from gridlite_master.scheduler.backfill import binding_reservations
+from gridlite_master.scheduler.offers import matcher_for
+from gridlite_master.scheduler.placement import Search
+from gridlite_master.scheduler.planning import plan_for
 from gridlite_master.scheduler.room import Outlook
 from gridlite_master.scheduler.verify import reasons
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.jobs import Demand, Job
 from gridlite_master.transitions.readiness import task_limit
 from gridlite_master.views import paging
-from gridlite_master.views.paging import Page, Step
+from gridlite_master.views.paging import Item, Page, Step
 from gridlite_master.views.states import held_tasks
+
+_NAMED = 10
 
 
 class Obstacles:
@@ -24,7 +31,7 @@ class Obstacles:
         """The reasons, in Grid Engine's words, and what they cost."""
         cluster, cost = self._cluster, 5
         own = {
-            "Job is in error state": job.errors,
+            "Job is in error state": job.errors or job.doom,
             "Job is in hold state": held_tasks(cluster, job),
             "execution time not reached": max(job.spec.start_after, job.resting_until)
             > cluster.now,
@@ -35,10 +42,42 @@ class Obstacles:
         found = [reason for reason, holds in own.items() if holds and job.pending]
         if job.line:
             if (demand := job.line.demand) not in self._by_demand:
-                self._by_demand[demand] = reasons(cluster, demand, Outlook.NOW)
+                self._by_demand[demand] = reasons(cluster, demand, Outlook.NOW) + [
+                    f"cannot run because it would delay the reservation of job {id}"
+                    for id in reservations_in_the_way(cluster, job)
+                ]
                 cost += 10 * len(cluster.layout.instances)
             found = self._by_demand[demand] + found
         return found, cost
+
+    def expected_start(self, job: Job) -> Item | None:
+        """Only the first job of a line has one, and only if an end of other jobs would let it."""
+        cluster, line = self._cluster, job.line
+        if line is None or line.first != job.id:
+            return None
+        reservation = cluster.reservations.get(line)
+        earlier = [each.plan for each in binding_reservations(cluster, job)]
+        if not (
+            plan := reservation.plan if reservation else plan_for(cluster, line.demand, earlier)
+        ):
+            return None
+        return {
+            "time": max(cluster.now, plan.start) if plan.start < math.inf else None,
+            "is_reserved": reservation is not None,
+            "hosts": list(dict.fromkeys(grant.host for grant in plan.grants))[:_NAMED],
+            "unlimited_jobs": sorted({r.job.id for r in plan.awaited if r.ends_at == math.inf})[
+                :_NAMED
+            ],
+        }
+
+
+def reservations_in_the_way(cluster: Cluster, job: Job) -> list[int]:
+    """The jobs whose reservations are all that keeps this one from starting."""
+    heeded, demand = binding_reservations(cluster, job), Demand.of(job.owner, job.spec)
+    if not heeded or not (found := Search(cluster, demand, lambda _: cluster.ledger).place()):
+        return []
+    charges = matcher_for(cluster.layout, demand, found.pe).charges(found.grants)
+    return [each.line.first for each in heeded if not charges.keys().isdisjoint(each.plan.charges)]
 
 
 def list_obstacles(cluster: Cluster, request: ListObstacles) -> Page:

@@ -1,47 +1,47 @@
 """A job's priority, and the parts that it is made of."""
 
 from gridlite.model.jobs import JobSpec
-from gridlite_master.scheduler.offers import matcher_for
+from gridlite_master.scheduler.priority import standing_of
 from gridlite_master.state.cluster import Cluster
-from gridlite_master.state.jobs import Demand, Job
+from gridlite_master.state.jobs import Job
 from gridlite_master.views.paging import Item
 
-# Urgency and tickets do not order jobs, so every job is in the middle of both scales.
-LEVEL = 0.5
 
+class Priorities:
+    """Most jobs in a long list are alike, so each kind's priority is worked out once."""
 
-def priority_of(posix_priority: int) -> float:
-    """Grid Engine's sum, with its default weights."""
-    return _normalised(posix_priority) + 0.1 * LEVEL + 0.01 * LEVEL
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._known: dict[object, float] = {}
+        self._age_counts = bool(cluster.site.scheduler.weights["waiting_time"])
+
+    def of(self, job: Job) -> float:
+        spec = job.spec
+        kind = (
+            *(job.owner.user, spec.project, spec.priority, spec.override_tickets, spec.deadline),
+            *(spec.hard_resources, spec.slot_ranges, self._age_counts and job.id),
+        )
+        if (priority := self._known.get(kind)) is None:
+            priority = self._known[kind] = standing_of(self._cluster, job).priority
+        return priority
 
 
 def slots_wanted(spec: JobSpec) -> int:
     return min(low for low, _ in spec.slot_ranges) if spec.pe else 1
 
 
-def urgencies(cluster: Cluster, job: Job) -> dict[str, float]:
-    """What each hard request, and the slots, add to the job's urgency."""
-    site = cluster.site
-    requests = matcher_for(cluster.layout, Demand.of(job.owner, job.spec), "").hard
-    slots = slots_wanted(job.spec)
-    return {
-        each.name: each.urgency * (1 if isinstance(value, str) else value * slots)
-        for each, value in {**requests, site.complexes["slots"]: 1.0}.items()
-        if each.urgency
-    }
-
-
-def standing_of(spec: JobSpec, urgency: float) -> Item:
-    return {
+def parts_of(cluster: Cluster, job: Job) -> Item:
+    standing, spec = standing_of(cluster, job), job.spec
+    tickets = standing.tickets
+    return standing._asdict() | {
         "posix_priority": spec.priority,
-        "normalised_priority": _normalised(spec.priority),
-        "urgency": urgency,
-        "normalised_urgency": LEVEL,
-        "normalised_tickets": LEVEL,
-        "override_tickets": spec.override_tickets,
+        "urgency": standing.resource_urgency + standing.waiting_urgency + standing.deadline_urgency,
         "job_share": spec.job_share,
+        "override_tickets": spec.override_tickets,
+        "tickets": {
+            "total": int(sum(tickets) + spec.override_tickets),
+            "override": int(tickets.override + spec.override_tickets),
+            "functional": int(tickets.functional),
+            "share_tree": int(tickets.share_tree),
+        },
     }
-
-
-def _normalised(posix_priority: int) -> float:
-    return (posix_priority + 1024) / 2048

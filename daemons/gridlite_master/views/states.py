@@ -33,9 +33,9 @@ def held_tasks(cluster: Cluster, job: Job, kinds: str = "uosjd") -> TaskSet:
 def pending_states(cluster: Cluster, job: Job, tasks: TaskSet) -> list[tuple[str, TaskSet]]:
     """Some of the job's pending tasks, divided by their state."""
     held = held_tasks(cluster, job)
-    if not job.errors and (not held or held == tasks):
+    if not (job.errors or job.doom) and (not held or held == tasks):
         return [("hqw" if held else "qw", tasks)]
-    failed = job.set_of(job.errors) & tasks
+    failed = tasks if job.doom else job.set_of(job.errors) & tasks
     sound = tasks - failed
     groups = (
         ("Eqw", failed - held),

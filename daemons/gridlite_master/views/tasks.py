@@ -22,6 +22,7 @@ def _steps(cluster: Cluster, caller: Caller, request: ListTasks) -> Iterator[Ste
             groups = list(_groups(cluster, job))
             item = {"id": job.id, "name": job.spec.name, "owner": job.owner.user}
             item |= {"is_array": bool(job.spec.array), "size": job.tasks.size(), "groups": groups}
+            item["failed"] = job.failed.size()
             yield job.id, [item], 10 + 2 * len(job.runs) + len(job.pending)
         else:
             yield job.id, (), 1

@@ -98,6 +98,10 @@ def _check_sense(resource: Complex) -> None:
     )
     faults = (
         (
+            resource.type == "RSMAP" and not consumable,
+            f'RSMAP complex "{name}" must be a consumable',
+        ),
+        (
             consumable and not resource.is_numeric,
             f'Complex "{name}" of type "{resource.type}" cannot be a consumable',
         ),

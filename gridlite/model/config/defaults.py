@@ -1,7 +1,9 @@
 """The configuration of a new cluster."""
 
+from gridlite.model.complexes import JOB_MEMORY
 from gridlite.model.config.store import GLOBAL, Attributes, Objects
 from gridlite.model.config.table import KINDS, LIMITS
+from gridlite.model.devices import GPU
 from gridlite.model.hostnames import check_host_name
 
 # Marks the admin-host entry of the master's own host, which cannot be removed.
@@ -27,6 +29,17 @@ _STANDARD = {
     ("MEMORY", ">=", "YES"): "mem_used=mu swap_rate=sr swap_rsvd=srsv swap_used=su virtual_used=vu",
 }
 _ZEROS = {"STRING": "NONE", "HOST": "NONE", "TIME": "0:0:0"}
+
+_CONSUMABLE = {
+    "relop": "<=",
+    "requestable": "YES",
+    "consumable": "YES",
+    "default": "0",
+    "urgency": "0",
+}
+# Neither of these is Grid Engine's, so both can be deleted.
+GPU_COMPLEX = {"shortcut": GPU, "type": "RSMAP"} | _CONSUMABLE
+_JOB_MEMORY_COMPLEX = {"shortcut": "mfree", "type": "MEMORY"} | _CONSUMABLE
 
 
 def standard_complexes() -> dict[str, Attributes]:
@@ -56,7 +69,7 @@ def initial_objects(master_host: str, manager: str, shared: bool) -> Objects:
         conf["login_shells"] = "none"
     tight = {"slots": "99999", "control_slaves": "TRUE", "job_is_first_task": "FALSE"}
     given: Objects = {
-        "complex": standard_complexes(),
+        "complex": standard_complexes() | {JOB_MEMORY: _JOB_MEMORY_COMPLEX},
         "conf": {GLOBAL: conf},
         "sched": {GLOBAL: {}},
         "exechost": {GLOBAL: {}},

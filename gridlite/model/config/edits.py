@@ -78,7 +78,7 @@ def apply(objects: Objects, edit: Edit, actor: str) -> Edited:
     if refusals and (not any_done or edit.verb == "replace"):
         hints = dict.fromkeys(refusal.hint for refusal in refusals if refusal.hint)
         raise Refusal("\n".join(refusal.message for refusal in refusals), "\n".join(hints))
-    _settle_queues(draft)
+    settle_queues(draft)
     if draft.new_hosts and edit.verb not in ("dattr", "purge"):
         hosts = ", ".join(draft.new_hosts[:5]) + (" and others" if draft.new_hosts[5:] else "")
         draft.advise(
@@ -236,7 +236,7 @@ def _membership_steps(
         draft.put("userset", name, clean_object(draft, kind, name, changed, old))
 
 
-def _settle_queues(draft: Draft) -> None:
+def settle_queues(draft: Draft) -> None:
     """A host that a queue is on becomes an execution host."""
     if draft.changed_kinds.isdisjoint(("queue", "hostgroup")):
         return

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from gridlite.errors import Refusal
 from gridlite.model.config.draft import Draft
+from gridlite.model.config.parameters import MASTER_PARAMETERS
 from gridlite.model.config.scalars import COUNT, DECIMAL, ValueKind, bad_value
 from gridlite.model.config.words import check_name, quoted, split_list, split_pairs
+from gridlite.model.devices import parse_ids
 
 
 class ListKind(ValueKind):
@@ -118,6 +120,17 @@ class Parameters(Pairs):
         return entry
 
 
+class MasterParameters(Parameters):
+    def clean_entry(self, entry: str, draft: Draft) -> str:
+        key, _, value = entry.partition("=")
+        if read := MASTER_PARAMETERS.get(key.upper()):
+            try:
+                read(value)
+            except Refusal as refusal:
+                raise bad_value(entry, refusal.hint) from None
+        return super().clean_entry(entry, draft)
+
+
 class Reporting(Parameters):
     def clean_entry(self, entry: str, draft: Draft) -> str:
         key, _, value = entry.lower().partition("=")
@@ -162,6 +175,9 @@ class HostResources(Resources):
         return super().clean_entry(entry, draft)
 
     def clean_value(self, resource: str, value: str, draft: Draft) -> str:
+        if draft.complex(resource).type == "RSMAP":
+            parse_ids(value)
+            return " ".join(value.replace(",", " ").split())
         if not value.startswith("$") or not draft.complex(resource).is_numeric:
             return super().clean_value(resource, value, draft)
         source = draft.complex(value[1:])

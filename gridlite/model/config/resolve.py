@@ -1,14 +1,16 @@
 """From the objects' text to the typed Site."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 from gridlite.errors import Refusal
 from gridlite.model import calendars, units
-from gridlite.model.complexes import Complex
+from gridlite.model.complexes import JOB_MEMORY, Complex
 from gridlite.model.config.hostgroups import expand_groups
 from gridlite.model.config.lookup import complexes_in, host_index_of, with_shortcuts
 from gridlite.model.config.multiline import rules_in
+from gridlite.model.config.parameters import MASTER_PARAMETERS
 from gridlite.model.config.queue_settings import (
     QueueTexts,
     admission_of,
@@ -18,11 +20,13 @@ from gridlite.model.config.queue_settings import (
 from gridlite.model.config.store import GLOBAL, Attributes, Objects
 from gridlite.model.config.table import KINDS, TRANSPORTS
 from gridlite.model.config.words import split_list, split_pairs
+from gridlite.model.devices import parse_ids
 from gridlite.model.hostnames import HostIndex
 from gridlite.model.quotas import QuotaRule, QuotaSet
 from gridlite.model.site import (
     AccessList,
     Admission,
+    Allotment,
     ClusterSettings,
     ExecHost,
     HostSettings,
@@ -49,10 +53,13 @@ def resolve(objects: Objects) -> Site:
     }
     queue_hosts: dict[str, Attributes] = {host: {} for each in queues.values() for host in each}
     hosts = _exec_hosts({GLOBAL: {}} | queue_hosts | objects.get("exechost", {}), complexes)
+    # Memory is each host's own.
     global_host = hosts.pop(GLOBAL)
+    if JOB_MEMORY in global_host.borrowed:
+        global_host = replace(global_host, borrowed={})
     return Site(
         settings=_cluster_settings(conf),
-        scheduler=SchedulerSettings(sched["queue_sort_method"] == "seqno", int(sched["maxujobs"])),
+        scheduler=_scheduler_settings(sched, objects),
         complexes=complexes,
         complex_names=with_shortcuts(complexes),
         host_index=host_index,
@@ -106,8 +113,13 @@ def _exec_host(host: Attributes, complexes: Mapping[str, Complex]) -> ExecHost:
         for name, text in pairs.items()
         if text.startswith("$") and complexes[name].is_numeric
     }
+    if JOB_MEMORY not in pairs and JOB_MEMORY in complexes and complexes[JOB_MEMORY].is_numeric:
+        borrowed[JOB_MEMORY] = "mem_total"
+    ids = {name: parse_ids(pairs[name]) for name in pairs if complexes[name].type == "RSMAP"}
+    pairs |= {name: str(len(each)) for name, each in ids.items()}
     return ExecHost(
         values={name: complexes[name].parse(pairs[name]) for name in pairs if name not in borrowed},
+        device_ids=ids,
         borrowed=borrowed,
         load_scaling={
             name: float(text) for name, text in split_pairs(host["load_scaling"]).items()
@@ -123,6 +135,10 @@ def _parameters(text: str) -> dict[str, str]:
 
 def _cluster_settings(conf: Attributes) -> ClusterSettings:
     accounting = _parameters(conf["reporting_params"]).get("ACCOUNTING", "true")
+    parameters = _parameters(conf["qmaster_params"])
+    given = {
+        key: read(parameters[key]) for key, read in MASTER_PARAMETERS.items() if key in parameters
+    }
     return ClusterSettings(
         admission=admission_of(conf),
         enforce_project=units.parse_bool(conf["enforce_project"]),
@@ -135,7 +151,33 @@ def _cluster_settings(conf: Attributes) -> ClusterSettings:
         max_u_jobs=int(conf["max_u_jobs"]),
         max_jobs=int(conf["max_jobs"]),
         accounting=units.parse_bool(accounting),
-        qmaster_params=_parameters(conf["qmaster_params"]),
+        auto_user={name: conf[f"auto_user_{name}"] for name in ("oticket", "fshare")},
+        metrics_address=given.get("METRICS_ADDRESS"),
+        history_entries=given.get("HISTORY_ENTRIES", 20_000_000),
+        certificate_time=given.get("CERTIFICATE_TIME", 365 * 86400),
+        qmaster_params=parameters,
+    )
+
+
+def _scheduler_settings(sched: Attributes, objects: Objects) -> SchedulerSettings:
+    allotments = {
+        (category, name): Allotment(int(each.get("fshare", 0)), int(each.get("oticket", 0)))
+        for category, kind in (("user", "user"), ("project", "project"), ("department", "userset"))
+        for name, each in objects.get(kind, {}).items()
+    }
+    nodes = objects.get("sharetree", {}).get(GLOBAL, {}).get("nodes", "").splitlines()
+    return SchedulerSettings(
+        sort_by_seq_no=sched["queue_sort_method"] == "seqno",
+        maxujobs=int(sched["maxujobs"]),
+        max_reservation=int(sched["max_reservation"]),
+        default_duration=units.parse_time(sched["default_duration"]),
+        half_life=int(sched["halftime"]) * 3600 or math.inf,
+        compensation_factor=max(1, float(sched["compensation_factor"])),
+        weights={n[7:]: max(0, float(sched[n])) for n in sched if n.startswith("weight_")},
+        allotments={member: each for member, each in allotments.items() if any(each)},
+        share_tree={
+            tuple(path.split("/")): int(shares) for path, _, shares in map(str.split, nodes)
+        },
     )
 
 

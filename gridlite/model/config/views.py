@@ -75,6 +75,14 @@ def show(objects: Objects, show: Show, load: LoadValues) -> list[str] | Listing 
     raise Refusal(f"there is no view {quoted(show.view)} of the configuration")
 
 
+def everything(objects: Objects) -> dict[str, dict[str, Listing]]:
+    """By kind, then by name."""
+    return {
+        kind.name: {n: _listing(kind, n, each) for n, each in objects.get(kind.name, {}).items()}
+        for kind in KINDS.values()
+    }
+
+
 def _names(objects: Objects, kind: Kind) -> list[str]:
     hidden = GLOBAL if kind.name in HOST_KINDS else None
     names = sorted(name for name in objects.get(kind.name, ()) if name != hidden)

@@ -7,6 +7,7 @@ from gridlite.errors import Refusal
 MAX_NAME_LENGTH = 512
 
 _NAME = re.compile(r"""(?![.#!])[^\s/:'"\\\[\]{}|()@%,=*?&<>]+""")
+_ENTRY = re.compile(r"(?:\([^()]*\)|[^\s,])+")
 
 
 def is_none(text: str) -> bool:
@@ -14,10 +15,11 @@ def is_none(text: str) -> bool:
 
 
 def split_list(text: str) -> list[str]:
-    """The entries of a list that commas or blanks separate."""
+    """The entries of a list that commas or blanks separate, except inside parentheses."""
     if is_none(text):
         return []
-    return text.replace(" =", "=").replace("= ", "=").replace(",", " ").split()
+    text = text.replace(" =", "=").replace("= ", "=")
+    return _ENTRY.findall(text) if "(" in text else text.replace(",", " ").split()
 
 
 def split_pairs(text: str) -> dict[str, str]:

@@ -1,0 +1,52 @@
+"""Makes a backup while the cluster runs, and hands it over a part at a time."""
+
+import asyncio
+import os
+import secrets
+import tempfile
+from typing import BinaryIO
+
+from gridlite.errors import Refusal
+from gridlite.gdi.requests import Backup
+from gridlite_master.handlers.call import Call
+from gridlite_master.server.master import Master
+from gridlite_master.spool.sqlite import SqliteSpool
+
+PART_BYTES = 1 << 20
+
+
+async def backup(call: Call, request: Backup) -> object:
+    """The client writes the file, so the master never opens a path of the caller's."""
+    master = call.master
+    id = request.id or secrets.token_hex(8)
+    if not request.id:
+        try:
+            master.backup = id, await _copy(master)
+        except OSError as error:
+            raise Refusal(f"the master cannot make a copy of its spool: {error}") from None
+    if not master.backup or master.backup[0] != id:
+        raise Refusal("another backup has begun, or the master has restarted", "try again")
+    file = master.backup[1]
+    data = await asyncio.to_thread(os.pread, file.fileno(), PART_BYTES, request.offset)
+    if not data:
+        file.close()
+        master.backup = None
+    return {"id": id, "data": data}
+
+
+async def _copy(master: Master) -> BinaryIO:
+    """The records of one moment, then the history up to it, with commits going on in between."""
+    engine = master.engine
+    await engine.durable()
+    records, newest = await engine.read(lambda spool: (list(spool.records()), spool.newest))
+    with tempfile.TemporaryDirectory(prefix="backup.", dir=master.cell.master_dir) as folder:
+        made = await asyncio.to_thread(SqliteSpool, f"{folder}/spool.db", create=True)
+        try:
+            await asyncio.to_thread(made.replace, records, None)
+            after = 0
+            while rows := await engine.read(lambda spool: spool.raw_history(after, newest)):  # noqa: B023
+                await asyncio.to_thread(made.append, rows)
+                after = rows[-1][0]
+        finally:
+            await asyncio.to_thread(made.close)
+        return open(made.name, "rb")

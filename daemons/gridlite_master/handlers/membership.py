@@ -1,0 +1,55 @@
+"""Requests by which hosts join the cluster, and become standby masters."""
+
+import secrets
+
+from gridlite.certificates import fingerprint
+from gridlite.errors import Refusal
+from gridlite.gdi.requests import AddStandby, Enrol, NewToken
+from gridlite_master.handlers.call import Call
+from gridlite_master.server.master import Master
+from gridlite_master.transitions import membership
+from gridlite_master.transitions.orders import address_of
+
+
+async def new_token(call: Call, request: NewToken) -> str:
+    """It has no receipt, which would keep the secret on disk; a second token does no harm."""
+    secret = secrets.token_hex(16)
+    membership.add_token(call.master.engine.enter(), request, secret)
+    await call.master.engine.durable()
+    return f"{fingerprint(call.master.authority.certificate)}.{secret}"
+
+
+async def enrol(call: Call, request: Enrol) -> object:
+    return await enrol_host(call.master, request)
+
+
+async def enrol_host(master: Master, request: Enrol) -> object:
+    cluster, id = master.engine.enter(), secrets.token_hex(16)
+    name = membership.spelling(cluster, request.host)
+    certificate = certify_host(master, name, id, request.public_key)
+    membership.enrol(cluster, request, id)
+    await master.engine.durable()
+    return {
+        "certificate": certificate,
+        "authority": master.authority.certificate,
+        "bootstrap": master.cell.settings,
+    }
+
+
+def certify_host(master: Master, name: str, id: str, public_key: bytes) -> bytes:
+    seconds = master.cluster.site.settings.certificate_time
+    return master.authority.certify(f"host:{name}:{id}", public_key, seconds)
+
+
+async def add_standby(call: Call, request: AddStandby) -> str:
+    """Makes the caller's host one, and answers with the spool's URL, so it has no receipt."""
+    master, host = call.master, call.caller.host
+    if not (url := master.cell.master_note("spool")) or master.cell.private:
+        raise Refusal(
+            "a standby needs a cluster for many users, with its spool in PostgreSQL",
+            "move the spool there with `gridlite spool URL` on the head",
+        )
+    address = address_of(call.cluster, host)._replace(port=request.port)
+    membership.add_standby(master.engine.enter(), host, address)
+    await master.engine.durable()
+    return url

@@ -1,0 +1,59 @@
+"""Requests that bring a whole configuration, or another cluster's accounting."""
+
+from gridlite.errors import Refusal
+from gridlite.formats.accounting import from_line, to_line
+from gridlite.gdi.requests import ImportAccounting, WholeConfig
+from gridlite.model.config import views
+from gridlite.model.config.edits import Edited
+from gridlite.model.config.resolve import resolve
+from gridlite.model.config.wholesale import replace_all
+from gridlite_master.handlers.admin import put_into_effect
+from gridlite_master.handlers.call import Call
+from gridlite_master.state.effects import HistoryEntry
+from gridlite_master.transitions.configure import check_jobs, has_role
+
+# Imported ids move the next id on, which must stay far from what the spool can hold.
+MAX_IMPORTED_ID = 1 << 40
+
+
+def plan_config(call: Call, request: WholeConfig) -> object:
+    """What `replace_config` would make of it."""
+    objects, answers = _replaced(call, request)
+    check_jobs(call.cluster, site := resolve(objects))
+    advice = [text for _, text in answers]
+    for name in sorted(call.cluster.members):
+        if not has_role(site, name):
+            advice.append(f"host {name}: would have no role, and be locked out of the cluster")
+    return {"config": views.everything(objects), "advice": advice}
+
+
+def replace_config(call: Call, request: WholeConfig) -> None:
+    put_into_effect(call, _replaced(call, request).objects)
+
+
+def _replaced(call: Call, request: WholeConfig) -> Edited:
+    needed = [("adminhost", call.caller.host)]
+    if call.caller.uid:
+        needed.append(("manager", call.caller.user))
+    return replace_all(call.cluster.objects, request.objects, needed)
+
+
+def import_accounting(call: Call, request: ImportAccounting) -> int:
+    """Answers with how many of the file's records the cluster now has."""
+    cluster = call.cluster
+    if (done := cluster.imported.get(request.source, 0)) < request.position:
+        raise Refusal(f"record {done + 1} of that accounting file is missing")
+    try:
+        records = [from_line(line) for line in request.lines[done - request.position :]]
+    except ValueError as error:
+        raise Refusal(f"not an accounting record: {error}") from None
+    if not all(0 <= record.jobnumber < MAX_IMPORTED_ID for record in records):
+        raise Refusal(f"a job's id is over the limit of {MAX_IMPORTED_ID}")
+    for record in records:
+        entry = HistoryEntry(record.jobnumber, record.jobname, record.owner, cluster.now)
+        cluster.effects.history.append(entry._replace(line=to_line(record)))
+        cluster.next_job_id = max(cluster.next_job_id, record.jobnumber + 1)
+    cluster.imported[request.source] = done + len(records)
+    cluster.save("imported", request.source)
+    cluster.save("counters")
+    return cluster.imported[request.source]

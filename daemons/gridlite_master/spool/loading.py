@@ -1,0 +1,52 @@
+"""Makes the master's state from the spool's records, or from nothing."""
+
+import gc
+import time
+from collections.abc import Iterable
+from functools import lru_cache
+
+from gridlite.certificates import Authority
+from gridlite.errors import ProtocolError
+from gridlite.model.config.defaults import initial_objects
+from gridlite.model.config.resolve import resolve
+from gridlite_master.spool.records import restore
+from gridlite_master.spool.store import Spool
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.transitions.configure import install, save_objects
+
+
+def new_cluster(master_host: str, manager: str, shared: bool) -> Cluster:
+    cluster = _empty()
+    cluster.authority = Authority.create()
+    objects = initial_objects(master_host, manager, shared)
+    install(cluster, objects, resolve(objects))
+    save_objects(cluster, {}, objects)
+    cluster.save("authority")
+    cluster.save("counters")
+    return cluster
+
+
+def load(spool: Spool, records: Iterable[tuple[str, str, bytes]] | None = None) -> Cluster:
+    cluster = _empty()
+    # Nothing here is garbage, and looking for some would double the time.
+    gc.disable()
+    try:
+        restore(cluster, spool.records() if records is None else records)
+        Authority(cluster.authority)
+    except (ProtocolError, KeyError, ValueError, TypeError) as error:
+        raise spool.damaged(f"a record is damaged or missing ({error})") from None
+    finally:
+        gc.enable()
+    return cluster
+
+
+def authority_of(cluster: Cluster) -> Authority:
+    authority = Authority(cluster.authority)
+    cluster.credential_for = lru_cache(256)(authority.run_credential)
+    return authority
+
+
+def _empty() -> Cluster:
+    cluster = Cluster()
+    cluster.now, cluster.uptime = time.time(), time.monotonic()
+    return cluster

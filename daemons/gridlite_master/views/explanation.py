@@ -1,0 +1,80 @@
+"""All that `gridlite why` needs to know of a job."""
+
+import math
+from bisect import bisect_left
+from itertools import islice
+
+from gridlite_master.scheduler.offers import matcher_for
+from gridlite_master.scheduler.room import Outlook
+from gridlite_master.scheduler.verify import could_run, reasons
+from gridlite_master.state.cluster import Cluster
+from gridlite_master.state.jobs import Demand, Job
+from gridlite_master.transitions.readiness import task_limit
+from gridlite_master.views.obstacles import Obstacles, reservations_in_the_way
+from gridlite_master.views.paging import Item
+from gridlite_master.views.remedies import remedies
+from gridlite_master.views.standing import slots_wanted
+from gridlite_master.views.states import held_tasks, run_state
+from gridlite_master.views.usage import usage_of
+
+_SHOWN = 5
+
+
+def explain(cluster: Cluster, job: Job, only: int | None) -> Item:
+    """With `only`, the runs and the waiting are that one task's."""
+    spec = job.spec
+    runs = (pair for pair in job.runs.items() if only in (None, pair[0]))
+    waits = job.pending if only is None else job.pending & job.only(only)
+    first_failed = job.tasks.id_at(job.failed[0]) if job.failed else None
+    return {
+        "id": job.id,
+        "name": spec.name,
+        "owner": job.owner.user,
+        "is_over": job.id not in cluster.jobs,
+        "array": spec.array,
+        "pe": spec.pe,
+        "slots": slots_wanted(spec),
+        "resources": spec.hard_resources,
+        "limits": matcher_for(cluster.layout, Demand.of(job.owner, spec), "").limits,
+        "counts": job.counts(),
+        "first_failed": first_failed,
+        "failed": job.tasks.describe(job.failed)[:200],
+        "runs": [
+            {
+                "task": task,
+                "state": run_state(cluster, run),
+                "hosts": list(run.record.shares),
+                "hosts_down": [name for name in run.record.shares if not cluster.hosts[name].is_up],
+                "started_at": run.record.started_at,
+                "ends_at": run.ends_at if run.ends_at < math.inf else None,
+                "usage": usage_of(run.progress.values()),
+            }
+            for task, run in islice(runs, _SHOWN)
+        ],
+        "waiting": _waiting(cluster, job) if waits else None,
+    }
+
+
+def _waiting(cluster: Cluster, job: Job) -> Item:
+    demand, limit = Demand.of(job.owner, job.spec), task_limit(cluster, job)
+    not_before = max(job.spec.start_after, job.resting_until)
+    found: Item = {
+        "errors": [job.doom]
+        if job.doom
+        else list(islice(dict.fromkeys(job.errors.values()), _SHOWN)),
+        "holds": [kind for kind in "uos" if held_tasks(cluster, job, kind)],
+        "predecessors": sorted({*job.predecessors, *job.array_predecessors})[:20],
+        "not_before": not_before if not_before > cluster.now else None,
+        "task_limit": limit if 0 < limit <= len(job.runs) else None,
+        "can_ever_run": could_run(cluster, demand, Outlook.EVER),
+    }
+    if not found["can_ever_run"]:
+        found["reasons"] = reasons(cluster, demand, Outlook.EVER)
+    elif job.line and job.place_in_line:
+        found["reasons"] = reasons(cluster, demand, Outlook.NOW)
+        found["reservations"] = reservations_in_the_way(cluster, job)
+        found["is_behind_own"] = bool(bisect_left(cluster.heads[demand.user], job.place_in_line))
+        found["expected_start"] = Obstacles(cluster).expected_start(cluster.jobs[job.line.first])
+    if "reasons" in found:
+        found["remedies"] = remedies(cluster, job)
+    return found

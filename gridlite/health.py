@@ -1,0 +1,57 @@
+"""What `gridlite doctor` looks at on any host that has a daemon."""
+
+import os
+import resource
+import shutil
+import stat
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+import gridlite
+from gridlite.cell import Cell
+
+LOW_DISK_BYTES = 256 << 20
+LOW_DESCRIPTORS = 4096
+_NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "ceph", "beegfs")
+
+
+class Finding(NamedTuple):
+    # One of doctor's headings.
+    topic: str
+    trouble: str
+    cure: str
+
+
+def check_daemon_host(cell: Cell, folder: str) -> list[Finding]:
+    """Call in the daemon whose folder that is, as limits are a process's own."""
+    found = []
+    if (free := shutil.disk_usage(folder).free) < LOW_DISK_BYTES:
+        found.append(Finding("folders", f"{folder} has {free >> 20} MiB free", "make room there"))
+    if (limit := resource.getrlimit(resource.RLIMIT_NOFILE)[1]) < LOW_DESCRIPTORS:
+        cure = "raise `ulimit -Hn` where the daemon is started, or it slows down under load"
+        found.append(Finding("limits", f"the daemon may open only {limit} files", cure))
+    if cell.private:
+        return found
+    mounts = [
+        m for m in psutil.disk_partitions(all=True) if Path(folder).is_relative_to(m.mountpoint)
+    ]
+    kind = max(mounts, key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""
+    if kind.startswith(_NETWORK_FILE_SYSTEMS) or kind == "tmpfs":
+        cure = "keep it on a local disk, with `gridlite init --state-dir`"
+        found.append(Finding("folders", f"{folder} is on {kind}", cure))
+    if closed := closed_to_users(cell):
+        cure = f"run `chmod o+rx {closed}`, or install gridlite elsewhere"
+        found.append(Finding("folders", f"users cannot run the commands: {closed} is closed", cure))
+    return found
+
+
+def closed_to_users(cell: Cell) -> str:
+    """A folder that keeps other users from the interpreter, the installation or the cell."""
+    for path in sys.executable, gridlite.__file__, f"{cell.common}/bootstrap", f"{cell.host_dir}/x":
+        for folder in reversed(Path(os.path.realpath(path)).parents):
+            if folder.exists() and not folder.stat().st_mode & stat.S_IXOTH:
+                return str(folder)
+    return ""

@@ -1,0 +1,34 @@
+"""The qmaster_params that have a value."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from gridlite.errors import Refusal
+from gridlite.model.units import parse_time
+from gridlite.text import is_number
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (is_number(port) and 0 < int(port) < 65536 and host.isascii() and len(host) < 64):
+        raise Refusal(text, "write ADDRESS:PORT, as in 127.0.0.1:9464 or 0.0.0.0:9464")
+    return host or "127.0.0.1", int(port)
+
+
+def _entries(text: str) -> int:
+    if not (is_number(text) and int(text) >= 10):
+        raise Refusal(text, "write a number of 10 or more")
+    return int(text)
+
+
+def _lifetime(text: str) -> float:
+    if not 60 <= (seconds := parse_time(text)) <= 3650 * 86400:
+        raise Refusal(text, "write a time from a minute to ten years")
+    return seconds
+
+
+MASTER_PARAMETERS: Mapping[str, Callable[[str], Any]] = {
+    "METRICS_ADDRESS": _address,
+    "HISTORY_ENTRIES": _entries,
+    "CERTIFICATE_TIME": _lifetime,
+}
