@@ -210,7 +210,7 @@ class Cluster:
     def restart_master(self, code=""):
         """The master alone, altered by `code`."""
         self.kill("master")
-        launcher = self.host_dir(self.head) / "master/gridlite-master"
+        launcher = self.host_dir(self.head) / "gridlite-master"
         master = self.popen(self.altered(launcher, "master", code), "--detach", daemons=True)
         assert master.stdout.read() == "ready", master.stderr.read()
         self._started.remove(master)

@@ -11,9 +11,9 @@ from gridlite_master.spool.records import restore, snapshot
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.effects import Effects
 from gridlite_master.transitions.configure import change_configuration, install, save_objects
-from gridlite_master.transitions.dispatch import schedule
 from gridlite_master.transitions.endings import on_report
 from gridlite_master.transitions.hosts import on_hello
+from gridlite_master.transitions.scheduling import schedule
 from gridlite_master.transitions.submit import submit
 
 ALICE = Caller("alice", 1000, "alice", 1000, ("alice",), "head")
@@ -22,7 +22,9 @@ MANAGER = Caller("root", 0, "root", 0, ("root",), "head")
 
 class World:
     def __init__(self):
-        self.cluster = Cluster("head", lambda run: b"credential")
+        self.cluster = Cluster()
+        self.cluster.authority = b"authority"
+        self.cluster.save("authority")
         self.disk = {}
         self.history = []
         objects = initial_objects("head", "root", shared=False)
@@ -76,5 +78,5 @@ class World:
         return effects.messages
 
     def restart(self):
-        self.cluster = Cluster("head", self.cluster.credential_for)
+        self.cluster = Cluster()
         restore(self.cluster, ((*key, body) for key, body in self.disk.items() if body))

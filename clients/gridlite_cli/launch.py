@@ -12,7 +12,7 @@ COMMANDS = (
     *("qquota", "qresub", "qrls", "qrsh", "qselect", "qstat", "qsub", "gridlite"),
 )
 _MODULES = {
-    "gridlite": "admin",
+    "gridlite": "subcommands",
     "qmake_sge": "qmake",
     "qmake_shell": "qmake.shell",
     "qrsh_starter": "qrsh.starter",

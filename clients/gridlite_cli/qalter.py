@@ -16,12 +16,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+USAGE = "qalter [options] job[.tasks] ... [-- arguments]"
 FLAGS = flags_of("a")
 
 
 def main(arguments: list[str]) -> int:
     if wants_help(arguments):
-        return print_help("qalter [options] job[.tasks] ... [-- arguments]", FLAGS)
+        return print_help(USAGE, FLAGS)
     body, only_show = read_changes("qalter", arguments)
     if not any(
         body[part] for part in ("changes", "context", "hold", "release", "verify", "strict")

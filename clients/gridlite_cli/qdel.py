@@ -5,11 +5,12 @@ from gridlite_cli.job_command import COMMON_FLAGS, read_selection
 from gridlite_cli.output import print_answers
 from gridlite_cli.session import Session
 
+USAGE = "qdel [options] job[.tasks] ..."
 FLAGS = table(Flag("-f", "", "free the job's slots now, even if its host is gone"), *COMMON_FLAGS)
 
 
 def main(arguments: list[str]) -> int:
     if wants_help(arguments):
-        return print_help("qdel [options] job[.tasks] ...", FLAGS)
+        return print_help(USAGE, FLAGS)
     selection, flags = read_selection("qdel", FLAGS, arguments)
     return print_answers(Session().ask("delete", selection | {"force": "-f" in flags}))

@@ -6,17 +6,18 @@ from gridlite_cli.job_command import COMMON_FLAGS, read_selection
 from gridlite_cli.output import print_answers
 from gridlite_cli.session import Session
 
+USAGE = "qhold [options] job[.tasks] ..."
 FLAGS = table(Flag("-h", "u|o|s", "user (the default), operator or system holds"), *COMMON_FLAGS)
 NO_SUCH_JOB = 3
 
 
 def main(arguments: list[str]) -> int:
-    return change_holds("qhold", "hold", arguments)
+    return change_holds("qhold", "hold", USAGE, arguments)
 
 
-def change_holds(command: str, verb: str, arguments: list[str]) -> int:
+def change_holds(command: str, verb: str, usage: str, arguments: list[str]) -> int:
     if wants_help(arguments):
-        return print_help(f"{command} [options] job[.tasks] ...", FLAGS)
+        return print_help(usage, FLAGS)
     selection, flags = read_selection(command, FLAGS, arguments)
     kinds = flags.get("-h", ["u"])[0].replace(",", "")
     if not kinds or not set(kinds) <= set("uos"):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gridlite_cli.reports.job_rows import Row
     from gridlite_cli.reports.options import Options
 
+USAGE = "qhost [options]"
 FLAGS = table(
     Flag("-F", "[resource,...]", "add what is left of these resources, or of all"),
     Flag("-h", "host,...", "only these hosts or host groups"),
@@ -27,6 +28,7 @@ FLAGS = table(
     Flag("-q", "", "add each host's queues"),
     Flag("-u", "user,...", "like -j, with the jobs of these users alone"),
     Flag("-xml", "", "print XML"),
+    Flag("--json", "", "print JSON"),
 )
 
 # By load value, its column's title and format.
@@ -40,13 +42,18 @@ _COLUMNS = {
 
 def main(arguments: list[str]) -> int:
     if wants_help(arguments):
-        return print_help("qhost [options]", FLAGS)
+        return print_help(USAGE, FLAGS)
     options = reading.read("qhost", FLAGS, arguments, "error: ")
-    print_lines(report(Session(), options))
+    hosts = _fetch(Session(), options)
+    columns = [name for name in _COLUMNS if "-ncb" not in options or not name.startswith("m_")]
+    if "--json" in options:
+        _json(hosts)
+    else:
+        print_lines((_xml if "-xml" in options else _text)(hosts, columns, options))
     return 0
 
 
-def report(session: Session, options: Options) -> Iterator[str]:
+def _fetch(session: Session, options: Options) -> list[Row]:
     request: dict[str, object] = {
         "hosts": options.names("-h"),
         "offering": options.requests("-l"),
@@ -56,13 +63,27 @@ def report(session: Session, options: Options) -> Iterator[str]:
     shares = {}
     if "-j" in options or "-u" in options:
         request = {"users": options.names("-u") or ["*"], "stages": ["running", "suspended"]}
+        request["detail"] = "--json" in options
         shares = job_rows.by_instance(session.pages("list_jobs", request), everywhere=True)
     for queue in session.pages("list_queues", {}) if shares or "-q" in options else ():
         if host := hosts.get(queue["host"]):
             jobs = list(job_rows.by_slot(shares.get(queue["name"], ())))
-            host["queues"].append(queue | {"jobs": jobs})
-    columns = [name for name in _COLUMNS if "-ncb" not in options or not name.startswith("m_")]
-    return (_xml if "-xml" in options else _text)(list(hosts.values()), columns, options)
+            host["queues"].append(queue | {"jobs": jobs, "runs": shares.get(queue["name"], ())})
+    return list(hosts.values())
+
+
+def _json(hosts: list[Row]) -> None:
+    from gridlite_cli.qstat.as_json import job_item, queue_item, resource_values
+    from gridlite_cli.reports.json_output import print_document
+
+    print_document(
+        hosts=(
+            {name: host[name] for name in ("name", *_COLUMNS)}
+            | {"resources": resource_values(host), "queues": [*map(queue_item, host["queues"])]}
+            | {"jobs": [job_item(run) for queue in host["queues"] for run in queue["runs"]]}
+            for host in hosts
+        )
+    )
 
 
 def _cell(host: Row, name: str) -> str:

@@ -2,6 +2,7 @@
 
 from gridlite_cli import qrsh
 
+USAGE = "qlogin [options]"
 FLAGS = {
     name: flag
     for name, flag in qrsh.FLAGS.items()
@@ -10,4 +11,4 @@ FLAGS = {
 
 
 def main(arguments: list[str]) -> int:
-    return qrsh.run("qlogin", FLAGS, "qlogin [options]", arguments)
+    return qrsh.run("qlogin", FLAGS, USAGE, arguments)

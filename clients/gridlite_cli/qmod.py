@@ -15,6 +15,7 @@ _STEMS = {
 _OBJECTS = {"": "jobs or queues", "j": "jobs", "q": "queues"}
 _VERBS = {stem + kind: verb for stem, (verb, _) in _STEMS.items() for kind in _OBJECTS}
 _VERBS |= {"-d": "disable", "-e": "enable"}
+USAGE = "qmod [options]"
 FLAGS = table(
     *(
         Flag(stem + kind, "list", f"{words} these {objects}")
@@ -31,7 +32,7 @@ FLAGS = table(
 
 def main(arguments: list[str]) -> int:
     if wants_help(arguments):
-        return print_help("qmod [options]", FLAGS)
+        return print_help(USAGE, FLAGS)
     steps: list[tuple[str, list[Target]]] = []
     force = False
     for flag, given in scan("qmod", FLAGS, arguments):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from gridlite_cli.reports.job_rows import Row
 
+USAGE = "qquota [options]"
 FLAGS = table(
     Flag("-h", "[host,...]", "only quotas on these hosts or host groups"),
     Flag("-help", "", "print this help"),
@@ -31,7 +32,7 @@ _NAMESPACE = f"{markup.SCHEMAS.replace('/source/', '/source/source/')}/qquota/qq
 
 def main(arguments: list[str]) -> int:
     if wants_help(arguments):
-        return print_help("qquota [options]", FLAGS)
+        return print_help(USAGE, FLAGS)
     given = reading.read("qquota", FLAGS, arguments, "error: ")
     session = Session()
     options = reading.with_defaults("qquota", FLAGS, session.cell, given)

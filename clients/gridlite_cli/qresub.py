@@ -6,13 +6,14 @@ from gridlite_cli.flags import print_help, wants_help
 from gridlite_cli.output import print_answers
 from gridlite_cli.session import Session
 
+USAGE = "qresub [options] job ..."
 FLAGS = qalter.FLAGS
 NO_SUCH_JOB = 4
 
 
 def main(arguments: list[str]) -> int:
     if wants_help(arguments):
-        return print_help("qresub [options] job ...", FLAGS)
+        return print_help(USAGE, FLAGS)
     body, only_show = qalter.read_changes("qresub", arguments)
     if only_show or body["verify"] or body["strict"]:
         raise Refusal("qresub: a copy cannot be verified", "use `qalter -w v` on the original")

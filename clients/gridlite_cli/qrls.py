@@ -2,8 +2,9 @@
 
 from gridlite_cli import qhold
 
+USAGE = "qrls [options] job[.tasks] ..."
 FLAGS = qhold.FLAGS
 
 
 def main(arguments: list[str]) -> int:
-    return qhold.change_holds("qrls", "release", arguments)
+    return qhold.change_holds("qrls", "release", USAGE, arguments)

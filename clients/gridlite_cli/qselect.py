@@ -5,12 +5,13 @@ from gridlite_cli.reports import options, queue_choice
 from gridlite_cli.reports.printing import print_lines
 from gridlite_cli.session import Session
 
+USAGE = "qselect [options]"
 FLAGS = table(Flag("-help", "", "print this help"), *queue_choice.FLAGS)
 
 
 def main(arguments: list[str]) -> int:
     if wants_help(arguments):
-        return print_help("qselect [options]", FLAGS)
+        return print_help(USAGE, FLAGS)
     wanted = queue_choice.queue_filter(options.read("qselect", FLAGS, arguments))
     names = [queue["name"] for queue in Session().pages("list_queues", {"queues": wanted})]
     print_lines(names)

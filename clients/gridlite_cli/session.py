@@ -30,11 +30,12 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def ask(self, kind: str, body: object = None, patient: bool = False) -> Any:
+    def ask(self, kind: str, body: object = None, patient: bool = False, slow: bool = False) -> Any:
         """Sends a request until it is answered, always under one id, so it is done at most once.
 
         A master that is down is reported at once, unless it may have seen the request, or the
-        caller is `patient`, and waits for as long as it takes.
+        caller is `patient`, and waits for as long as it takes. A `slow` request may take any
+        time to be answered.
         """
         request_id = int.from_bytes(os.urandom(8), "big") | 1
         deadline = time.monotonic() + RETRY_SECONDS
@@ -42,6 +43,7 @@ class Session:
         delay = 0.02
         while True:
             try:
+                self._connected().socket.settimeout(None if slow else REPLY_SECONDS)
                 return self._connected().request(kind, body or {}, request_id)
             except Busy as busy:
                 wait, cause = busy.retry_ms / 1000, busy.message
@@ -69,11 +71,11 @@ class Session:
         finally:
             self.close()
 
-    def pages(self, kind: str, body: dict[str, Any]) -> Iterator[Any]:
+    def pages(self, kind: str, body: dict[str, Any], patient: bool = False) -> Iterator[Any]:
         """The items of a long reply, which the master gives a page at a time."""
         after = None
         while True:
-            page = self.ask(kind, body | {"after": after})
+            page = self.ask(kind, body | {"after": after}, patient)
             yield from page["items"]
             if (after := page["next"]) is None:
                 return
@@ -95,7 +97,6 @@ class Session:
             except OSError as error:
                 cause = f"cannot use {self.cell.sockets_dir}: {error.strerror}"
                 continue
-            connection.settimeout(REPLY_SECONDS)
             self._channel = Channel(connection)
             return self._channel
         raise Unreachable(cause)

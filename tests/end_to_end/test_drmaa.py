@@ -8,12 +8,13 @@ import pytest
 from harness import GRIDLITE
 
 PROGRAM = """
+import os
 import drmaa
 
 with drmaa.Session() as session:
     template = session.createJobTemplate()
     template.remoteCommand, template.args = "/bin/sh", ["-c", "exit 5"]
-    template.nativeSpecification = "-shell n"
+    template.nativeSpecification, template.workingDirectory = "-shell n", os.getcwd()
     ended = session.wait(session.runJob(template), session.TIMEOUT_WAIT_FOREVER)
     print(ended.hasExited, ended.exitStatus, "cpu" in ended.resourceUsage)
 

@@ -106,7 +106,9 @@ def test_a_calendar_closes_a_queue(cluster):
 
 def test_tasks_wait_for_their_own_predecessors_only(cluster):
     first = cluster.submit("-h", "-t", "1-3", "-b", "y", "true")
-    second = cluster.submit("-t", "1-3", "-hold_jid_ad", first, "-b", "y", "echo $SGE_TASK_ID >>ran")
+    second = cluster.submit(
+        "-t", "1-3", "-hold_jid_ad", first, "-b", "y", "echo $SGE_TASK_ID >>ran"
+    )
     cluster.ok("qrls", f"{first}.2")
     assert cluster.read("ran") == "2\n"
     cluster.wait_state(second, "hqw")

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import pwd
 import select
 import signal
 import subprocess
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from gridlite import daemon
 from gridlite.cell import Cell
 from gridlite.errors import Refusal
-from gridlite_cli.admin import layout
+from gridlite_cli.admin import layout, services
 from gridlite_cli.session import Session
 
 START_SECONDS = 300
@@ -29,25 +30,21 @@ def one_at_a_time(folder: str) -> Iterator[None]:
 
 
 def mark_as_new(cell: Cell) -> None:
-    """The master makes a spool only while this mark stands, so a lost one is never replaced."""
+    """The master makes a spool only while this note stands. It names the first manager."""
     layout.make_master_folders(cell)
-    open(f"{cell.master_dir}/new", "w").close()
+    try:
+        manager = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        manager = str(os.getuid())
+    layout.write_master_note(cell, "new", manager)
 
 
-def start_master(cell: Cell) -> list[Starting]:
-    is_new = os.path.exists(f"{cell.master_dir}/new")
-    return _start(cell, "master", *(["--create"] if is_new else []))
-
-
-def start_execd(cell: Cell) -> list[Starting]:
-    return _start(cell, "execd")
-
-
-def _start(cell: Cell, name: str, *arguments: str) -> list[Starting]:
-    if daemon.running_pid(cell, name) is not None:
-        return []
-    variables = {"GRIDLITE_HOST": cell.host} if cell.private else {}
-    return [(cell, name, daemon.spawn(cell, name, *arguments, variables=variables))]
+def start(cell: Cell, name: str) -> list[Starting]:
+    if services.are_used(cell):
+        services.start(cell, name)
+    elif daemon.running_pid(cell, name) is None:
+        return [(cell, name, daemon.spawn(cell, name))]
+    return []
 
 
 def await_started(starting: list[Starting]) -> None:
@@ -60,12 +57,9 @@ def await_started(starting: list[Starting]) -> None:
             said = process.stdout.read().decode(errors="replace")
         if not said.endswith(daemon.READY):
             raise Refusal(f"gridlite-{name} did not start on {cell.host}", said or f"see {log}")
-        if name == "master":
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(f"{cell.master_dir}/new")
 
 
-def enrol_locally(head: Cell, host: Cell, slots: int) -> None:
+def enrol_locally(head: Cell, host: Cell, slots: int | None) -> None:
     """For a host on the master's own machine, which needs no token."""
     from gridlite.certificates import new_key
 
@@ -78,7 +72,9 @@ def stop(cells: list[Cell], name: str) -> None:
     """The shepherds' parent counts as stopped at once, though it stays while jobs run under it."""
     handles = []
     for cell in cells:
-        if pid := daemon.running_pid(cell, name):
+        if services.are_used(cell):
+            services.stop(name)
+        elif pid := daemon.running_pid(cell, name):
             with contextlib.suppress(ProcessLookupError):
                 handle = os.pidfd_open(pid)
                 signal.pidfd_send_signal(handle, signal.SIGTERM)

@@ -36,6 +36,11 @@ def write_common_files(cell: Cell) -> None:
     variables["DRMAA_LIBRARY_PATH"] = drmaa.library_path(cell)
     quoted = {name: shlex.quote(value) for name, value in variables.items()}
     quoted["PATH"] = shlex.quote(cell.binaries) + ':"$PATH"'
+    if not cell.private:
+        from gridlite_cli.reference.manual import write_pages
+
+        # man looks beside the folders on PATH.
+        write_pages(f"{cell.root}/bin/man")
     for name, text in {
         "act_qmaster": f"{cell.master_host}\n",
         "cluster_name": f"{variables['SGE_CLUSTER_NAME']}\n",
@@ -51,6 +56,17 @@ def write_common_files(cell: Cell) -> None:
 def make_master_folders(cell: Cell) -> None:
     os.makedirs(cell.sockets_dir, exist_ok=True)
     os.makedirs(cell.master_dir, 0o700, exist_ok=True)
+
+
+def write_master_note(cell: Cell, name: str, text: str) -> None:
+    """The folder may be another user's, so no link in it is followed."""
+    path, folder = f"{cell.master_dir}/{name}", os.stat(cell.master_dir)
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", 0) as file:
+        os.fchown(file.fileno(), folder.st_uid, -1)
+        file.write(os.fsencode(text))
+        os.fsync(file.fileno())
 
 
 def save_membership(cell: Cell, head: str, key: bytes, enrolment: dict[str, bytes]) -> None:

@@ -30,7 +30,7 @@ def up(options: Namespace) -> int:
     os.makedirs(root, 0o700, exist_ok=True)
     with daemons.one_at_a_time(root):
         head = _prepare(root)
-        master = daemons.start_master(head)
+        master = daemons.start(head, "master")
         layout.write_common_files(head)
         before = [cell.host for cell in local_hosts(head)]
         names = before if before and not options.hosts else _host_names(head, options.hosts or 1)
@@ -40,7 +40,7 @@ def up(options: Namespace) -> int:
         _retire(head, [name for name in before if name not in names])
         starting = []
         for name in names:
-            starting += daemons.start_execd(_equip(head, name, options.slots))
+            starting += daemons.start(_equip(head, name, options.slots), "execd")
         daemons.await_started(starting)
     hosts = Session(head).ask("status")["hosts"]
     slots = sum(slots for _, is_up, _, slots in hosts if is_up)
@@ -80,11 +80,12 @@ def _up_shared(cell: Cell, options: Namespace) -> int:
             "for a private cluster, unset SGE_ROOT; to add this host, use `gridlite join`",
         )
     with daemons.one_at_a_time(cell.host_dir):
-        if layout.is_head(cell):
+        if layout.is_head(cell) or os.access(cell.common, os.W_OK):
             layout.write_common_files(cell)
-            daemons.await_started(daemons.start_master(cell))
+        if layout.is_head(cell):
+            daemons.await_started(daemons.start(cell, "master"))
         if layout.has_joined(cell):
-            daemons.await_started(daemons.start_execd(cell))
+            daemons.await_started(daemons.start(cell, "execd"))
     out(f"gridlite is up on {cell.host}")
     return 0
 

@@ -14,7 +14,7 @@ from gridlite.gdi import preamble
 from gridlite.gdi.client import Channel
 from gridlite.model.hostnames import check_host_name
 from gridlite.text import is_number
-from gridlite_cli.admin import daemons, layout
+from gridlite_cli.admin import daemons, layout, services
 from gridlite_cli.drmaa import build as drmaa
 from gridlite_cli.output import advise, out
 from gridlite_cli.session import Session
@@ -27,12 +27,14 @@ def init(options: Namespace) -> int:
     os.umask(0o022)
     root = _root()
     check_host_name(this_host())
-    if has_cell(root) and not os.path.exists(f"{Cell(root).master_dir}/new"):
+    unfinished = has_cell(root) and os.path.exists(f"{Cell(root).master_dir}/new")
+    if has_cell(root) and not unfinished:
         raise Refusal(
             f"there is a cluster in {root} already",
             "`gridlite up` starts it; for another, set SGE_ROOT or SGE_CELL",
         )
-    state_dir = os.path.abspath(options.state_dir or f"{STATE_ROOT}/{secrets.token_hex(4)}")
+    usual = Cell(root).state_dir if unfinished else f"{STATE_ROOT}/{secrets.token_hex(4)}"
+    state_dir = os.path.abspath(options.state_dir or usual)
     if os.path.exists(f"{state_dir}/{this_host().lower()}/master/spool.db") and not has_cell(root):
         raise Refusal(f"{state_dir} holds another cluster's spool", "choose another --state-dir")
     for folder in root, state_dir:
@@ -48,12 +50,13 @@ def init(options: Namespace) -> int:
     )
     cell = Cell(root)
     daemons.mark_as_new(cell)
-    master = daemons.start_master(cell)
+    _choose_systemd(cell, options)
+    master = daemons.start(cell, "master")
     layout.write_common_files(cell)
     daemons.await_started(master)
     if options.run_jobs:
         daemons.enrol_locally(cell, cell, daemons.cores())
-        daemons.await_started(daemons.start_execd(cell))
+        daemons.await_started(daemons.start(cell, "execd"))
     made = Session(cell).ask("new_token", {"seconds": options.valid})
     head = cell.host if cell.master_port == MASTER_PORT else f"{cell.host}:{cell.master_port}"
     out(f"The master is running on {cell.host}. Users set up their shell with:\n")
@@ -82,6 +85,8 @@ def join(options: Namespace) -> int:
 
     os.umask(0o022)
     root = _root()
+    if options.slots and options.submit_only:
+        raise Refusal("give --slots or --submit-only, not both", status=2)
     pin, dot, secret = (sys.stdin.readline() if options.token == "-" else options.token).partition(
         "."
     )
@@ -111,11 +116,18 @@ def join(options: Namespace) -> int:
     if daemon.running_pid(cell, "execd"):
         daemons.stop([cell], "execd")
     layout.save_membership(cell, address[0], key, enrolment)
-    daemons.await_started(daemons.start_execd(cell))
+    if not layout.is_head(cell):
+        _choose_systemd(cell, options)
+    daemons.await_started(daemons.start(cell, "execd"))
     role = "as a submit host" if slots is None else f"with {slots} slots"
     out(f"{cell.host} has joined {cell.master_host} {role}. Users set up their shell with:\n")
     out(f"    . {cell.common}/settings.sh")
     return 0
+
+
+def _choose_systemd(cell: Cell, options: Namespace) -> None:
+    if services.are_possible() and not options.no_systemd:
+        services.adopt(cell)
 
 
 def _root() -> str:

@@ -6,7 +6,8 @@ from argparse import Namespace
 
 from gridlite import daemon
 from gridlite.cell import Cell
-from gridlite_cli.admin import layout
+from gridlite.text import printable
+from gridlite_cli.admin import layout, services
 from gridlite_cli.admin.private import local_hosts
 from gridlite_cli.drmaa import build as drmaa
 from gridlite_cli.output import out
@@ -25,13 +26,28 @@ def show(_: Namespace) -> int:
             pid = daemon.running_pid(cell, name)
             all_run &= pid is not None
             state = "not running" if pid is None else f"pid {pid}"
-            out(f"{name:<8} {state} on {cell.host}, log {daemon.log_path(cell, name)}")
+            in_journal = services.are_used(cell) and f"`journalctl -u gridlite-{name}`"
+            out(
+                f"{name:<8} {state} on {cell.host}, log {in_journal or daemon.log_path(cell, name)}"
+            )
     library = drmaa.library_path(head)
     out(f"drmaa    {library if os.path.exists(library) else 'not built: ' + drmaa.HOW_TO_GET}")
     status = Session(head).ask("status")
+    out(f"leader   {status['master']}, with the spool {status['spool']}")
+    if status["standbys"]:
+        out(f"standby  {', '.join(status['standbys'])}")
     out(f"jobs     {status['jobs']} in the queue, {status['runs']} jobs or tasks running")
     for name, is_up, used, slots in status["hosts"]:
-        out(f"host     {name}: {'up' if is_up else 'DOWN'}, {used} of {slots} slots in use")
+        host = status["connected"].get(name, {})
+        way = "cgroups" if host.get("uses_cgroups") else "sampling (no cgroups)"
+        notes = f", limits by {way}" * bool(is_up and slots)
+        notes += f"; {host['trouble']}" if host.get("trouble") else ""
+        out(
+            printable(
+                f"host     {name}: {'up' if is_up else 'DOWN'}, {used} "
+                f"of {slots} slots in use{notes}"
+            )
+        )
     if status["trouble"]:
         out(f"trouble  {status['trouble']}")
     return int(not all_run or bool(status["trouble"]))

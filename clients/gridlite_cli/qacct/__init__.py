@@ -1,6 +1,7 @@
 """qacct: shows the records of jobs that have ended, or sums their usage."""
 
 from gridlite.errors import Refusal
+from gridlite.formats.accounting import DELETED
 from gridlite.text import is_number
 from gridlite_cli.flags import Flag, print_help, table, wants_help
 from gridlite_cli.output import advise, out
@@ -11,6 +12,7 @@ from gridlite_cli.qacct.summary import Summary
 from gridlite_cli.reports import options as reading
 from gridlite_cli.reports.printing import print_lines
 
+USAGE = "qacct [options]"
 FLAGS = table(
     Flag("-A", "[account]", "sum by account, or only this one"),
     Flag("-ar", "[id]", "sum by advance reservation, or only this one"),
@@ -33,35 +35,44 @@ FLAGS = table(
     Flag("-slots", "[number]", "sum by number of slots, or only this one"),
     Flag("-t", "first[-last[:step]]", "with -j JOB, only these tasks"),
     Flag("-u", "[owner]", "the same as -o"),
+    Flag("--json", "", "print JSON"),
 )
 
 
 def main(arguments: list[str]) -> int:
     if wants_help(arguments):
-        return print_help("qacct [options]", FLAGS)
+        return print_help(USAGE, FLAGS)
     # A word before any flag names the file.
     named = ["-f"] if arguments and not arguments[0].startswith("-") else []
     options = reading.read("qacct", FLAGS, named + arguments)
     if "-u" in options:
         options.setdefault("-o", []).extend(options.pop("-u"))
     selection, summary, job = Selection(options), Summary(options), options.last("-j")
-    for record, reason in sources.records(options):
+    if "--json" in options:
+        from gridlite_cli.qacct.as_json import show
+
+        show(
+            (pair for pair in sources.records(options) if selection.takes(pair[0])),
+            summary,
+            options,
+        )
+    for record, reason in () if "--json" in options else sources.records(options):
         if selection.takes(record):
             summary.add(record)
             if "-j" in options:
                 out(describe(record))
                 task = f".{record.taskid}" if record.taskid else ""
-                advise(reason and f"job {record.jobnumber}{task}: {reason}")
+                advise("" if reason in ("", DELETED) else f"job {record.jobnumber}{task}: {reason}")
     selection.report_left_out()
-    if not job:
+    if not job and "--json" not in options:
         print_lines(summary.lines())
-    elif summary.is_empty and selection.tasks and is_number(job):
+    elif job and summary.is_empty and selection.tasks and is_number(job):
         first, last, step = (
             selection.tasks[0].start,
             selection.tasks[0].stop,
             selection.tasks[0].step,
         )
         raise Refusal(f"error: Job-array tasks {job}.{first}-{last - 1}:{step} not found")
-    elif summary.is_empty:
+    elif job and summary.is_empty:
         raise Refusal(f"error: job {'id' if is_number(job) else 'name'} {job} not found")
     return 0

@@ -1,7 +1,8 @@
 """Where records come from: the master's history, or an accounting file."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import BinaryIO
 
 from gridlite.errors import Refusal, Unreachable
 from gridlite.formats.accounting import FIELDS, Record, from_line
@@ -46,15 +47,14 @@ def _from_file(path: str, job: str) -> Iterator[tuple[Record, str]]:
         out("no jobs running since startup")
         raise Refusal(f"{path}: {error.strerror}") from None
     with file:
-        lines = iter(lambda: file.readline(MAX_LINE), b"")
         needle = f":{int(job)}:" if is_number(job) else ""
-        yield from ((record, "") for record in read_lines(lines, needle))
+        yield from ((record, "") for record in read_file(file, needle))
 
 
-def read_lines(lines: Iterable[bytes], needle: str = "") -> Iterator[Record]:
+def read_file(file: BinaryIO, needle: str = "", quiet: bool = False) -> Iterator[Record]:
     """Skips damaged lines, and says which. A whole line without `needle` is not even parsed."""
     number, colons, in_long_line = 0, FIELDS - 1, False
-    for data in lines:
+    for data in iter(lambda: file.readline(MAX_LINE), b""):
         is_rest, in_long_line = in_long_line, not data.endswith(b"\n")
         number += not is_rest
         line = data.decode("utf-8", "surrogateescape").removeprefix("\ufeff").strip()
@@ -69,5 +69,6 @@ def read_lines(lines: Iterable[bytes], needle: str = "") -> Iterator[Record]:
                 yield from_line(line)
                 colons = min(line.count(":"), FIELDS - 1)
         except ValueError as error:
-            err(f"error: ignoring invalid entry in line {number}")
-            advise(f"line {number}: {error}")
+            if not quiet:
+                err(f"error: ignoring invalid entry in line {number}")
+                advise(f"line {number}: {error}")

@@ -15,7 +15,8 @@ _KEYS = {
     "-A": ("account", "ACCOUNT"),
 }  # fmt: skip
 _NUMERIC = ("-slots", "-ar")
-_USAGE = attrgetter("ru_wallclock", "ru_utime", "ru_stime", "cpu", "mem", "io", "iow")
+_SUMMED = "ru_wallclock", "ru_utime", "ru_stime", "cpu", "mem", "io", "iow"
+_USAGE = attrgetter(*_SUMMED)
 _TITLES = "{:>13} {:>13} {:>13} {:>13} {:>18} {:>18} {:>18}".format(
     "WALLCLOCK", "UTIME", "STIME", "CPU", "MEMORY", "IO", "IOW"
 )
@@ -37,6 +38,10 @@ class Summary:
     def add(self, record: Record) -> None:
         key, usage = tuple(getattr(record, field) for field in self._fields), _USAGE(record)
         self._sums[key] = tuple(map(add, self._sums[key], usage)) if key in self._sums else usage
+
+    def totals(self) -> Iterator[dict[str, object]]:
+        for key, sums in sorted(self._sums.items()):
+            yield dict(zip((*self._fields, *_SUMMED), (*key, *sums), strict=True))
 
     def lines(self) -> Iterator[str]:
         flags, given = self._flags, self._options.last

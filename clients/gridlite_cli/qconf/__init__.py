@@ -5,14 +5,16 @@ from gridlite_cli.output import err, out
 from gridlite_cli.qconf.flags import FLAGS, Flag, usage
 from gridlite_cli.qconf.master import Master
 
+USAGE = "qconf [options]"
+
 
 def main(arguments: list[str]) -> int:
     """Carries out the flags one after the other, and stops at the first that is refused."""
-    if not arguments:
+    if not set(arguments) - {"--json"}:
         err(usage())
         return 1
     master = Master()
-    waiting = arguments[::-1]
+    waiting = [word for word in reversed(arguments) if word != "--json"]
     while waiting:
         word = waiting.pop()
         if word in ("-help", "--help"):
@@ -23,7 +25,12 @@ def main(arguments: list[str]) -> int:
         flag = FLAGS[word]
         if flag.action is None:
             raise Refusal(f'error: option "{word}" is not supported', flag.help)
-        flag.action(master, *_operands(flag, waiting))
+        if "--json" in arguments:
+            from gridlite_cli.qconf.as_json import show
+
+            show(master, flag, _operands(flag, waiting))
+        else:
+            flag.action(master, *_operands(flag, waiting))
     return master.status
 
 

@@ -1,10 +1,10 @@
 """Every flag of qconf: its operands, what it does, and the function that does it."""
 
-from gridlite_cli import flags
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from gridlite import __version__
+from gridlite_cli import flags
 from gridlite_cli.qconf import changing, editing, share_tree, showing
 from gridlite_cli.qconf.master import Master
 
@@ -149,26 +149,28 @@ _SECTIONS: dict[str, list[Flag]] = {
         Flag("-Msconf", "FILE", "change it from a file",
              partial(changing.from_file, "modify", "sched")),
         Flag("-sss", "", "show the scheduler's host", showing.scheduler_host),
+        Flag("-clearusage", "", "forget the usage that fair share goes by",
+            _control("clear_usage")),
         Flag("-km", "", "stop the master", _control("stop_master")),
         Flag("-ke", "HOSTS", "stop the execds of these hosts, or of `all`", _control("stop_execd")),
         Flag("-kej", "HOSTS", "stop them and their jobs", _control("stop_execd_and_jobs")),
     ],
     "Kept and shown, but not acted on": [
         *_family("ckpt", "ckpt", "checkpointing environment"),
-        Flag("-astree", "", "add the share tree in the editor", share_tree.edit, True),
-        Flag("-Astree", "FILE", "add the share tree from a file", share_tree.from_file, True),
-        Flag("-mstree", "", "change the share tree in the editor", share_tree.edit, True),
-        Flag("-Mstree", "FILE", "change the share tree from a file", share_tree.from_file, True),
+        Flag("-astree", "", "add the share tree in the editor", share_tree.edit),
+        Flag("-Astree", "FILE", "add the share tree from a file", share_tree.from_file),
+        Flag("-mstree", "", "change the share tree in the editor", share_tree.edit),
+        Flag("-Mstree", "FILE", "change the share tree from a file", share_tree.from_file),
         Flag("-dstree", "", "delete the share tree",
-             partial(changing.by_names, "delete", "sharetree"), True),
-        Flag("-sstree", "", "show the share tree as a file", share_tree.show, True),
-        Flag("-sst", "", "show the share tree as an outline", share_tree.show_outline, True),
-        Flag("-bonsai", "", "the same as -sst", share_tree.show_outline, True),
-        Flag("-astnode", "PATH=SHARES", "add nodes", partial(share_tree.set_nodes, True), True),
-        Flag("-mstnode", "PATH=SHARES", "change nodes", partial(share_tree.set_nodes, False), True),
-        Flag("-dstnode", "PATHS", "delete nodes", share_tree.delete_nodes, True),
-        Flag("-sstnode", "PATHS", "show nodes and those below them", share_tree.show_nodes, True),
-        Flag("-rsstnode", "PATHS", "the same as -sstnode", share_tree.show_nodes, True),
+             partial(changing.by_names, "delete", "sharetree")),
+        Flag("-sstree", "", "show the share tree as a file", share_tree.show),
+        Flag("-sst", "", "show the share tree as an outline", share_tree.show_outline),
+        Flag("-bonsai", "", "the same as -sst", share_tree.show_outline),
+        Flag("-astnode", "PATH=SHARES", "add nodes", partial(share_tree.set_nodes, True)),
+        Flag("-mstnode", "PATH=SHARES", "change nodes", partial(share_tree.set_nodes, False)),
+        Flag("-dstnode", "PATHS", "delete nodes", share_tree.delete_nodes),
+        Flag("-sstnode", "PATHS", "show nodes and those below them", share_tree.show_nodes),
+        Flag("-rsstnode", "PATHS", "the same as -sstnode", share_tree.show_nodes),
     ],
     "Refused": [
         Flag("-at", "THREAD", _ONE_LOOP, None),
@@ -177,7 +179,6 @@ _SECTIONS: dict[str, list[Flag]] = {
         Flag("-secl", "", "there are no event clients; `qping -info` shows the connections", None),
         Flag("-kec", "IDS", "there are no event clients to end", None),
         Flag("-tsm", "", "no log of scheduler runs is kept; `qstat -j` says why a job waits", None),
-        Flag("-clearusage", "[USERS]", "past usage does not count in scheduling", None),
     ],
 }
 # fmt: on
@@ -195,6 +196,7 @@ def usage() -> str:
         [
             *lines,
             "",
+            "   [--json]                                   with a flag that shows, print JSON",
             "   [-help]                                    show this text",
             "",
             "An operand in the plural is a list with commas. The editor is $EDITOR, or else vi.",

@@ -1,4 +1,4 @@
-"""The flags for the share tree, which gridlite keeps and shows."""
+"""The flags for the share tree."""
 
 from gridlite.errors import Refusal
 from gridlite.formats import share_tree_text

@@ -6,11 +6,12 @@ from gridlite_cli.submission.flag_table import flags_of
 from gridlite_cli.submission.request import Request, given_environment
 from gridlite_cli.submission.sources import Reader
 
+USAGE = "qrsh [options] [command [arguments]]"
 FLAGS = flags_of("r")
 
 
 def main(arguments: list[str]) -> int:
-    return run("qrsh", FLAGS, "qrsh [options] [command [arguments]]", arguments)
+    return run("qrsh", FLAGS, USAGE, arguments)
 
 
 def run(command: str, flags: dict[str, Flag], usage: str, arguments: list[str]) -> int:

@@ -8,6 +8,7 @@ from gridlite_cli.session import Session
 
 _INTERNALS = "it dumps Grid Engine's internal lists: use -j or -F"
 
+USAGE = "qstat [options]"
 FLAGS = table(
     Flag("-dj", "", _INTERNALS, "refused"),
     Flag("-dq", "", _INTERNALS, "refused"),
@@ -30,15 +31,21 @@ FLAGS = table(
     Flag("-u", "user,...", "the jobs of these users instead of your own; '*' for all"),
     Flag("-urg", "", "add the parts of each job's urgency"),
     Flag("-xml", "", "print XML"),
+    Flag("--json", "", "print JSON"),
 )
 
 
 def main(arguments: list[str]) -> int:
     if wants_help(arguments):
-        return print_help("qstat [options]", FLAGS)
+        return print_help(USAGE, FLAGS)
     given = reading.read("qstat", FLAGS, arguments)
     session = Session()
     options = reading.with_defaults("qstat", FLAGS, session.cell, given)
+    if "--json" in options:
+        from gridlite_cli.qstat.as_json import show
+
+        show(session, options)
+        return 0
     if options.names("-j"):
         from gridlite_cli.qstat.details import report
     elif "-j" in options:

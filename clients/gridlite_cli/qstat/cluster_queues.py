@@ -23,14 +23,17 @@ _STATES = {
 }  # fmt: skip
 
 
-def report(session: Session, options: Options) -> Iterator[str]:
-    grouping_of(options)
+def summaries(session: Session, options: Options) -> dict[str, Row]:
     instances: dict[str, list[Row]] = {}
     for instance in session.pages("list_queues", {"queues": queue_filter(options)}):
         instances.setdefault(instance["queue"], []).append(instance)
-    summaries = {name: _summary(instances[name]) for name in sorted(instances)}
+    return {name: _summary(instances[name]) for name in sorted(instances)}
+
+
+def report(session: Session, options: Options) -> Iterator[str]:
+    grouping_of(options)
     states = _STATES if "-ext" in options else {}
-    return (_xml if "-xml" in options else _text)(summaries, states)
+    return (_xml if "-xml" in options else _text)(summaries(session, options), states)
 
 
 def _summary(instances: list[Row]) -> Row:

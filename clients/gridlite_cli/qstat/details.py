@@ -14,14 +14,19 @@ if TYPE_CHECKING:
     from gridlite_cli.session import Session
 
 
-def report(session: Session, options: Options) -> Iterator[str]:
-    names, with_binding = options.names("-j"), "-ncb" not in options
+def fetch(session: Session, names: list[str]) -> list[Row]:
     jobs: list[Row] = []
     for item in session.pages("describe_jobs", {"jobs": names}):
         if "task" in item:
             jobs[-1]["tasks"].append(item)
         else:
             jobs.append(item | {"tasks": []})
+    return jobs
+
+
+def report(session: Session, options: Options) -> Iterator[str]:
+    names, with_binding = options.names("-j"), "-ncb" not in options
+    jobs = fetch(session, names)
     if "-xml" in options:
         from gridlite_cli.qstat import details_xml
 

@@ -31,8 +31,7 @@ class Listing:
         wanted = queue_filter(options)
         rows = list(session.pages("list_jobs", _job_request(options, wanted)))
         self._runs = [row for row in rows if "grants" in row]
-        self._pending = [row for row in rows if "grants" not in row and row["state"] != "z"]
-        self._pending.sort(key=lambda row: -row["priority"])
+        self._pending = in_turn([r for r in rows if "grants" not in r and r["state"] != "z"])
         self._finished = [row for row in rows if row["state"] == "z"]
 
         # Grid Engine lists running jobs by queue whenever it has had to fetch the queues.
@@ -58,6 +57,12 @@ class Listing:
             for share in shares
         )
 
+    def whole_runs(self) -> Iterable[Row]:
+        """Each once, with all its slots."""
+        shown = {queue["name"] for queue in self.queues}
+        in_shown = (run for run in self._runs if any(name in shown for name, _ in run["grants"]))
+        return in_shown if self._in_queue_order else self._runs
+
     def pending(self) -> Iterable[Row]:
         return job_rows.by_task(self._pending) if self._by_task else self._pending
 
@@ -73,6 +78,20 @@ class Listing:
 
     def _slots_of(self, shares: Iterable[Row]) -> Iterable[Row]:
         return job_rows.by_slot(shares) if self.by_slot else shares
+
+
+def in_turn(rows: list[Row]) -> list[Row]:
+    """As the scheduler tries them: each user's by -p and id, and the users by their next job's."""
+    by_owner: dict[str, list[Row]] = {}
+    if any("precedence" in row for row in rows):
+        rows = sorted(rows, key=lambda row: row.get("precedence", [0, 0]), reverse=True)
+    for row in rows:
+        by_owner.setdefault(row["owner"], []).append(row)
+    if len(by_owner) < 2:
+        return rows
+    from heapq import merge
+
+    return list(merge(*by_owner.values(), key=lambda row: (-round(row["priority"], 5), row["id"])))
 
 
 def grouping_of(options: Options) -> str:
@@ -97,7 +116,7 @@ def _job_request(options: Options, wanted: dict[str, object]) -> dict[str, objec
         "stages": stages,
         "holds": holds,
         "queues": wanted if wanted.keys() - {"states"} else None,
-        "detail": any(flag in options for flag in ("-ext", "-pri", "-urg", "-r", "-t")),
+        "detail": any(flag in options for flag in ("-ext", "-pri", "-urg", "-r", "-t", "--json")),
     }
 
 

@@ -67,7 +67,8 @@ def _job(row: Row, options: Options, listing: Listing) -> Iterator[Element]:
     if pri or urg:
         yield "JB_nurg", f"{row['normalised_urgency']:.5f}"
     if urg:
-        yield from (("JB_rrcontr", f"{row['urgency']:.0f}"), ("JB_wtcontr", 0), ("JB_dlcontr", 0))
+        for short, kind in ("rr", "resource"), ("wt", "waiting"), ("dl", "deadline"):
+            yield f"JB_{short}contr", f"{row[kind + '_urgency']:.0f}"
     if pri:
         yield "JB_priority", row["posix_priority"]
     yield "JB_name", row["name"]
@@ -99,10 +100,12 @@ def _usage_and_tickets(row: Row) -> Iterator[Element]:
     if usage := row.get("usage"):
         yield "cpu_usage", f"{usage['cpu']:.5f}"
         yield from ((f"{name}_usage", f"{usage[name] / GIB:.5f}") for name in ("mem", "io"))
-    yield "tickets", 0
+    total, *by_policy = row["tickets"].values()
+    yield "tickets", total
     yield "JB_override_tickets", row["override_tickets"]
     yield "JB_jobshare", row["job_share"]
-    yield from (("otickets", 0), ("ftickets", 0), ("stickets", 0), ("JAT_share", "0.00000"))
+    yield from zip(("otickets", "ftickets", "stickets"), by_policy, strict=True)
+    yield "JAT_share", f"{row['share']:.5f}"
 
 
 def _requests(row: Row) -> Iterator[Element]:

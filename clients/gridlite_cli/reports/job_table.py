@@ -75,13 +75,14 @@ class JobTable:
         return printable(text)
 
     def _standing(self, row: Row) -> str:
-        urgency = f"{row['urgency']:8.0f} " if row["urgency"] < 1e8 else f"{row['urgency']:8.3g} "
+        parts = [row[f"{kind}urgency"] for kind in ("", "resource_", "waiting_", "deadline_")]
+        urgencies = "".join(f"{part:8.0f} " if part < 1e8 else f"{part:8.3g} " for part in parts)
         return "".join(
             (
                 f"{row['normalised_urgency']:7.5f} " * (self.pri or self.urg),
                 f"{row['normalised_priority']:7.5f} " * self.pri,
                 f"{row['normalised_tickets']:7.5f} " * (self.pri or self.ext),
-                f"{urgency}{urgency}{0:8} {0:8} " * self.urg,
+                urgencies * self.urg,
                 f"{row['posix_priority']:5} " * self.pri,
             )
         )
@@ -109,7 +110,9 @@ def _usage(row: Row, always_days: bool) -> str:
 def _usage_and_tickets(row: Row) -> str:
     if row["state"] == "z":
         return _usage(row, True) + "   NA " * 6
-    return f"{_usage(row, True)}{0:5} {row['override_tickets']:5} {0:5} {0:5} {0:5} 0.00  "
+    total, override, functional, share_tree = row["tickets"].values()
+    counts = total, row["override_tickets"], override, functional, share_tree
+    return f"{_usage(row, True)}{''.join(f'{count:5} ' for count in counts)}{row['share']:4.2f}  "
 
 
 def _pe_task(row: Row) -> str:

@@ -36,11 +36,32 @@ def describe(job: Row, with_binding: bool = True) -> Iterator[str]:
     for task in running:
         yield f"{'usage ' + format(task['task'], '9') + ':':<28}{_usage(task['usage'])}"
     for task in running if with_binding else ():
-        yield f"{'binding ' + format(task['task'], '7') + ':':<28}NONE"
+        cores = [f"{host}={','.join(map(str, ids))}" for host, ids in task["cores"].items() if ids]
+        yield f"{'binding ' + format(task['task'], '7') + ':':<28}{' '.join(cores) or 'NONE'}"
+    for task in (task for task in running if task["devices"]):
+        held = (
+            f"{name}={host}=({' '.join(ids)})"
+            for host, granted in task["devices"].items()
+            for name, ids in granted.items()
+        )
+        yield f"{'resource map ' + format(task['task'], '2') + ':':<28}{','.join(held)}"
+    if (start := job.get("expected_start")) and (start["time"] or start["is_reserved"]):
+        yield f"{'expected start:':<28}{describe_start(start)}"
     for task in job.get("tasks", ()):
         if "error" in task:
             yield f"error reason {task['task']:10}:      {printable(task['error'])}"
     yield from scheduling_info(job.get("obstacles", ()))
+
+
+def describe_start(start: Row) -> str:
+    if start["time"]:
+        text = time.strftime("%m/%d/%Y %H:%M:%S", time.localtime(start["time"]))
+    elif jobs := ", ".join(map(str, start["unlimited_jobs"])):
+        text = f"unknown, as it waits for jobs with no h_rt: {jobs}"
+    else:
+        text = "unknown, as jobs ahead of it have no h_rt"
+    where = f" on {', '.join(start['hosts'])}" if start["hosts"] else ""
+    return f"{text} (reserved{where})" if start["is_reserved"] else text
 
 
 def scheduling_info(reasons: Iterable[str]) -> Iterator[str]:
@@ -115,6 +136,8 @@ def _relations(job: Row, with_binding: bool) -> Iterator[tuple[str, object]]:
     yield "job-array tasks", spec.get("array") and "{}-{}:{}".format(*spec["array"])
     yield "maximum concurrency", spec.get("task_concurrency")
     yield "context", _assignments(spec.get("context", ()))
+    yield "after_ok", ",".join(spec.get("after_ok", ()))
+    yield "after_fail", ",".join(spec.get("after_fail", ()))
     yield "binding", with_binding and (spec.get("binding") or "NONE")
     kinds = {
         "immediate": spec.get("immediate"),

@@ -22,6 +22,7 @@ _SWITCHES = {
 _LISTS = {
     "-hold_jid": "hold_jobs", "-hold_jid_ad": "hold_arrays",
     "-M": "mail_to", "-masterq": "master_queues",
+    "--after-ok": "after_ok", "--after-fail": "after_fail",
 }  # fmt: skip
 _PATHS = {"-i": "stdin", "-o": "stdout", "-e": "stderr", "-S": "shells"}
 _COUNTS = {"-js": "job_share", "-ot": "override_tickets", "-tc": "task_concurrency"}
@@ -139,7 +140,7 @@ class Request:
         match flag:
             case "-l":
                 requests = fields.setdefault(f"{self._firmness}_resources", {})
-                for name, value in values.resources(text).items():
+                for name, value in values.resources(text).items() if text != "NONE" else ():
                     # To the end, so that it also wins over an earlier one under its shortcut.
                     requests.pop(name, None)
                     requests[name] = value

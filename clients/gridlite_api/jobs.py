@@ -1,0 +1,139 @@
+"""Submits, watches and cancels jobs. Any thread may call these."""
+
+import math
+import os
+import shlex
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from gridlite.errors import Refusal
+from gridlite_cli.following import TaskEnd, ends_in
+from gridlite_cli.session import Session
+from gridlite_cli.submission.flag_table import flags_of
+from gridlite_cli.submission.job import describe_job, likely_mistakes
+from gridlite_cli.submission.request import Request
+from gridlite_cli.submission.sources import Reader
+
+Word = str | os.PathLike[str]
+# qsub's options: a list of words, or one string that is split as a shell would split it.
+Options = str | Sequence[Word]
+
+
+@dataclass(frozen=True)
+class Status:
+    state: Literal["waiting", "held", "error", "running", "succeeded", "failed"]
+    # Counts of its tasks. A job that is no array has one.
+    waiting: int
+    running: int
+    succeeded: int
+    failed: int
+
+
+@dataclass(frozen=True)
+class Result:
+    # In the order of their ids.
+    tasks: list[TaskEnd]
+
+    @property
+    def succeeded(self) -> bool:
+        return all(task.succeeded for task in self.tasks)
+
+    @property
+    def exit_status(self) -> int:
+        """That of the first task that failed, or 1 if that one has none."""
+        return next((task.exit_status or 1 for task in self.tasks if not task.succeeded), 0)
+
+
+def submit(command: Sequence[Word], options: Options = ()) -> int:
+    """Runs a program with exactly these arguments, in the current folder. Returns the job's id."""
+    if isinstance(command, str) or not command:
+        raise TypeError("the command is a list of words, such as ['sh', '-c', 'make test']")
+    return _submit(["-b", "y", "-shell", "n", "-cwd"], options, command)
+
+
+def submit_script(path: Word, arguments: Sequence[Word] = (), options: Options = ()) -> int:
+    """As `qsub OPTIONS PATH ARGUMENTS` would, with the script's #$ lines."""
+    return _submit([], options, [os.path.abspath(path), *arguments])
+
+
+def _submit(preset: list[str], options: Options, operands: Sequence[Word]) -> int:
+    flags = flags_of("s")
+    reader, request = (
+        Reader("qsub", flags, flags_of("sr")),
+        Request("qsub", flags, dict(os.environ)),
+    )
+    words = shlex.split(options) if isinstance(options, str) else [*map(os.fsdecode, options)]
+    given, stray = reader.command_line(preset + words)
+    if stray:
+        raise Refusal(f'"{stray[0]}" is not an option of qsub')
+    with Session() as session:
+        describe_job(
+            request, reader, reader.defaults(session.cell), given, [*map(os.fsdecode, operands)]
+        )
+        if "-verify" in request.switches or request.switches.get("-w") in ("v", "p"):
+            raise Refusal("-verify, -w v and -w p submit no job")
+        reply = session.ask("submit", request.submission(session.cell.host))
+    if reply.get("turned_away"):
+        raise Refusal("the job cannot start at once", reply["advice"])
+    for text in filter(
+        None, [*request.warnings, *likely_mistakes(request.fields), reply.get("advice")]
+    ):
+        warnings.warn(text, stacklevel=3)
+    return int(reply["job"])
+
+
+def status(job: int) -> Status:
+    with Session() as session:
+        queued = list(session.pages("list_tasks", {"jobs": [job]}))
+        size, waiting, running, failed = session.ask("count_tasks", {"job": job})
+    states = [group["state"] for each in queued for group in each["groups"]]
+    counts = waiting, running, size - waiting - running - failed, failed
+    if running:
+        return Status("running", *counts)
+    if not waiting:
+        return Status("failed" if failed else "succeeded", *counts)
+    if any(state.startswith("E") for state in states):
+        return Status("error", *counts)
+    return Status("held" if set(states) == {"hqw"} else "waiting", *counts)
+
+
+def wait(job: int, timeout: float | None = None) -> Result:
+    """Returns when no task is left but those in state Eqw. It outlasts restarts of the master.
+
+    Raises TimeoutError if that takes over `timeout` seconds. The job is then left as it is.
+    """
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    ends: dict[int, TaskEnd] = {}
+    with Session() as session:
+        size = session.ask("count_tasks", {"job": job})[0]
+        request = {"job": job, "after": 0, "seconds": 0.0}
+        while True:
+            reply = session.ask("wait", request, patient=timeout is None)
+            ends |= {end.task: end for each in reply["outcomes"] for end in ends_in(job, each)}
+            is_caught_up = reply["after"] == request["after"]
+            if reply["over"] or (is_caught_up and len(ends) == size and _is_stuck(session, job)):
+                return Result([ends[task] for task in sorted(ends)])
+            left = deadline - time.monotonic()
+            if left <= 0 and is_caught_up:
+                raise TimeoutError(f"job {job} has not ended")
+            may_be_stuck = len(ends) == size and not is_caught_up
+            request |= {"after": reply["after"], "seconds": 0 if may_be_stuck else max(0, left)}
+
+
+def _is_stuck(session: Session, job: int) -> bool:
+    """An error may have been cleared since it was told."""
+    groups = [
+        each for found in session.pages("list_tasks", {"jobs": [job]}) for each in found["groups"]
+    ]
+    return bool(groups) and all(group["state"].startswith("E") for group in groups)
+
+
+def cancel(job: int) -> None:
+    """Does nothing to a job that is over."""
+    with Session() as session:
+        for text, code in session.ask("delete", {"jobs": [(str(job), None)]}):
+            if code > 0 and status(job).state not in ("succeeded", "failed"):
+                raise Refusal(text)

@@ -1,0 +1,46 @@
+"""`gridlite drain`."""
+
+import math
+import sys
+import time
+from argparse import Namespace
+
+from gridlite.errors import Refusal
+from gridlite_cli.output import out
+from gridlite_cli.session import Session
+
+TIMED_OUT = 124
+POLL_SECONDS = 0.5
+
+
+def drain(options: Namespace) -> int:
+    session = Session()
+    hosts = [each["name"] for each in session.pages("list_hosts", {"hosts": [options.host]})][1:]
+    if len(hosts) != 1:
+        raise Refusal(f'"{options.host}" is not one execution host', "`qconf -sel` lists them")
+    (host,) = hosts
+    request = {"targets": [(f"*@{host}", None)], "of_queues": True}
+    answers = session.ask("modify", request | {"verb": "enable" if options.undo else "disable"})
+    for text in (text for text, status in answers if status > 0):
+        raise Refusal(text)
+    if options.undo:
+        out(f"{host} takes jobs again")
+        return 0
+    out(f"{host} takes no new jobs; `gridlite drain --undo {host}` opens it again")
+    if options.reschedule:
+        session.ask("modify", request | {"verb": "reschedule"})
+    deadline, said = time.monotonic() + (options.timeout or math.inf), 0
+    while used := _slots_in_use(session, host):
+        if used != said:
+            out(f"{(said := used)} slots are still in use: `qhost -j -h {host}` shows the jobs")
+            sys.stdout.flush()
+        if options.no_wait or time.monotonic() > deadline:
+            return 0 if options.no_wait else TIMED_OUT
+        time.sleep(POLL_SECONDS)
+    out(f"{host} is empty")
+    return 0
+
+
+def _slots_in_use(session: Session, host: str) -> int:
+    queues = session.pages("list_queues", {"queues": {"patterns": [f"*@{host}"]}})
+    return sum(queue["used"] for queue in queues)

@@ -1,0 +1,1 @@
+"""The subcommands of `gridlite` for people who run jobs."""

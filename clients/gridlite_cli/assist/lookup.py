@@ -1,0 +1,32 @@
+"""Finds the jobs that a word names, whether they are queued or over."""
+
+from gridlite.errors import Refusal
+from gridlite.formats.accounting import from_line
+from gridlite.model.patterns import glob
+from gridlite.text import is_number
+from gridlite_cli.session import Session
+
+NO_SUCH_JOB = 2
+
+
+def own_jobs(session: Session, pattern: str) -> list[int]:
+    """The caller's queued jobs with such a name, or else the last of that name that ran."""
+    rows = session.pages("list_jobs", {"stages": ["running", "suspended", "pending"]})
+    if ids := sorted({row["id"] for row in rows if glob(pattern, row["name"])}):
+        return ids
+    lines = session.pages("list_accounting", {"name": pattern, "owner": "$user"})
+    return sorted(from_line(line).jobnumber for line, _ in lines)[-1:]
+
+
+def jobs_named(session: Session, word: str) -> list[int]:
+    if not (ids := [int(word)] if is_number(word) else own_jobs(session, word) if word else []):
+        raise Refusal(f'you have no job named "{word}"', "`qstat` lists them", NO_SUCH_JOB)
+    return ids
+
+
+def job_and_task(session: Session, word: str) -> tuple[int, int | None]:
+    """Of several jobs with that name, the newest."""
+    job, _, task = word.partition(".")
+    if is_number(job) and is_number(task):
+        return int(job), int(task)
+    return jobs_named(session, word)[-1], None

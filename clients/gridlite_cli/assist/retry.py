@@ -1,0 +1,43 @@
+"""`gridlite retry`."""
+
+from argparse import Namespace
+
+from gridlite.errors import Refusal
+from gridlite.text import printable
+from gridlite_cli.assist.lookup import jobs_named
+from gridlite_cli.output import advise, out
+from gridlite_cli.session import Session
+from gridlite_cli.submission.flag_table import flags_of
+from gridlite_cli.submission.request import Request, given_environment
+from gridlite_cli.submission.sources import Reader
+
+_TAKEN = "-l -q -pe -masterq -N -P -p -R -r -tc -o -e -j -m -M -a -A -binding -hard -soft -terse"
+FLAGS = {name: flag for name, flag in flags_of("s").items() if name in _TAKEN.split()}
+
+
+def retry(options: Namespace) -> int:
+    try:
+        given, operands = Reader("retry", FLAGS, FLAGS).command_line(options.changes)
+    except Refusal as refusal:
+        raise Refusal(refusal.message, f"retry takes {_TAKEN}", refusal.status) from None
+    if operands:
+        raise Refusal(f'"{operands[0]}" is not an option', "name one job, and then its options", 2)
+    request = Request("retry", FLAGS, given_environment())
+    request.apply(given)
+    session = Session()
+    old = jobs_named(session, options.job)[-1]
+    new = session.ask("retry", {"job": old, "changes": request.changes()})
+    if "-terse" in request.switches:
+        out(str(new["job"]))
+    elif new["tasks"]:
+        tasks = new["tasks"] if len(new["tasks"]) < 200 else f"{new['count']} in all"
+        out(
+            printable(
+                f'Your job-array {new["job"]} ("{new["name"]}") has been submitted, '
+                f"with the failed tasks of job {old}: {tasks}"
+            )
+        )
+    else:
+        out(printable(f'Your job {new["job"]} ("{new["name"]}") has been submitted'))
+    advise("\n".join(request.warnings))
+    return 0

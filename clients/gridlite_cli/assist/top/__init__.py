@@ -1,0 +1,1 @@
+"""`gridlite top`."""

@@ -1,0 +1,1 @@
+"""The subcommands of `gridlite` for moving a configuration, and for coming from Grid Engine."""

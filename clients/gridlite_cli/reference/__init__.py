@@ -1,0 +1,1 @@
+"""Completion and manual pages, made from the tables that -help is made from."""

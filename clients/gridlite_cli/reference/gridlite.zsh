@@ -1,0 +1,1 @@
+../../../etc/completion/gridlite.zsh
