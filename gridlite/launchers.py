@@ -5,6 +5,7 @@ PYTHONPATH, PYTHONHOME or conda environment from breaking them. pip cannot insta
 it drops the flags of a #! line. So they are made here, with the paths of this installation.
 """
 
+import contextlib
 import os
 import sys
 from importlib.util import find_spec
@@ -34,4 +35,8 @@ def write_launcher(path: str, module: str, call: str) -> None:
         f"import {module}\n"
         f"{module}.{call}\n"
     )
+    # One that is already right is left alone, so that daemons can be started on a full disk.
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        if file.read() == os.fsencode(script):
+            return
     write_atomically(path, os.fsencode(script), 0o755)

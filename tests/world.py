@@ -10,6 +10,7 @@ from gridlite.model.runs import Ending, Report
 from gridlite_master.spool.records import restore, snapshot
 from gridlite_master.state.cluster import Cluster
 from gridlite_master.state.effects import Effects
+from gridlite_master.transitions.clock import on_tick
 from gridlite_master.transitions.configure import change_configuration, install, save_objects
 from gridlite_master.transitions.endings import on_report
 from gridlite_master.transitions.hosts import on_hello
@@ -17,6 +18,7 @@ from gridlite_master.transitions.scheduling import schedule
 from gridlite_master.transitions.submit import submit
 
 ALICE = Caller("alice", 1000, "alice", 1000, ("alice",), "head")
+BOB = Caller("bob", 1001, "bob", 1001, ("bob",), "head")
 MANAGER = Caller("root", 0, "root", 0, ("root",), "head")
 
 
@@ -67,6 +69,11 @@ class World:
             report = Report(key=run.key, number=1, ending=Ending(**ending))
             on_report(self.cluster, self.cluster.hosts[host], report)
 
+    def advance(self, seconds):
+        self.cluster.now += seconds
+        self.cluster.uptime += seconds
+        on_tick(self.cluster)
+
     def settle(self):
         """Schedules and commits. Returns the messages to hosts."""
         while self.cluster.wants_scheduling:
@@ -78,5 +85,6 @@ class World:
         return effects.messages
 
     def restart(self):
-        self.cluster = Cluster()
+        before, self.cluster = self.cluster, Cluster()
+        self.cluster.now, self.cluster.uptime = before.now, before.uptime
         restore(self.cluster, ((*key, body) for key, body in self.disk.items() if body))

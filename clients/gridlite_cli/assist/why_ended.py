@@ -12,6 +12,8 @@ from gridlite_cli.submission.waiting import signal_name
 
 TAIL_LINES = 10
 TAIL_BYTES = 4096
+# Less may be no more than the size of the shepherd that the job was forked from.
+NOTABLE_BYTES = 48 << 20
 _EXIT_MEANINGS = {126: "a program could not be run", 127: "a command was not found"}
 
 
@@ -67,7 +69,7 @@ def _usage(record: Record, limits: dict[str, float], slots: int) -> Iterator[str
         if limit in limits:
             each = " for each slot" if slots > 1 and limit != "h_rt" else ""
             yield f"  {what:<15}{show(used):>10} of {limit}={show(limits[limit])}{each}"
-        elif used or what == "time":
+        elif what == "time" or used >= (1 if what == "CPU time" else NOTABLE_BYTES):
             yield f"  {what:<15}{show(used):>10}"
 
 

@@ -80,6 +80,7 @@ def _obstacles(job: dict[str, Any]) -> Iterator[str]:
         plain = _PLACE.sub("", reason)
         for pattern, replacement in _PLAINLY:
             plain = re.sub(pattern, replacement, plain)
+        plain = plain if waiting["can_ever_run"] else plain.replace(" is free", " exists")
         places[plain] += _PLACE.findall(reason)
     for plain, names in list(places.items())[:_SHOWN]:
         where = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")

@@ -37,7 +37,7 @@ class Call:
         if (kept := await self.summary_of(id)) is None:
             raise Refusal(f"there is no job {id}", "`qstat` and `qacct -j` list the jobs", 2)
         job = Job(id, kept.spec, kept.owner, kept.submitted_at, NO_TASKS, NOTHING, NOTHING, NOTHING)
-        job.failed = TaskSet(kept.failed)
+        job.failed, job.skipped = TaskSet(kept.failed), kept.skipped
         return job
 
     async def collect(self, answers: Iterable[Answer]) -> list[Answer]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 
 from gridlite.errors import Refusal
 from gridlite_master.server.master import Master
@@ -9,14 +10,37 @@ from gridlite_master.transitions.clock import on_tick
 
 TIDY_SECONDS = 60
 CERTIFY_SECONDS = 86400
+MANY_JOBS = 2000
+THAW_SECONDS = 86400
+
+
+class _Collector:
+    """Python's garbage collector would stop the loop to go through every job, so it is kept to
+    what is new. What has died in a cycle since is found when there are few jobs, or daily."""
+
+    def __init__(self) -> None:
+        self._frozen_for = 0
+        gc.set_threshold(20_000, 5, 5)
+
+    def tick(self, jobs: int) -> None:
+        if jobs > MANY_JOBS and self._frozen_for < THAW_SECONDS:
+            gc.collect()
+            gc.freeze()
+            self._frozen_for += 1
+        elif self._frozen_for:
+            gc.unfreeze()
+            gc.collect()
+            gc.freeze()
+            self._frozen_for = 0
 
 
 async def tick_forever(master: Master) -> None:
-    metrics = None
+    metrics, collector = None, _Collector()
     certified_at = master.cluster.now
     while True:
         await asyncio.sleep(1)
         on_tick(cluster := master.engine.enter())
+        collector.tick(len(cluster.jobs) + len(cluster.runs))
         if abs(cluster.now - certified_at) > CERTIFY_SECONDS:
             master.certify_self()
             certified_at = cluster.now

@@ -47,6 +47,7 @@ class _Progress:
     conditions: tuple[tuple[int, bool], ...] = ()
     doom: str = ""
     failed: tuple[int, ...] = ()
+    skipped: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -123,6 +124,7 @@ def _progress_of(job: Job) -> Any:
         array_predecessors=tuple(job.array_predecessors),
         conditions=tuple(job.conditions.items()),
         doom=job.doom,
+        skipped=job.skipped,
         failed=tuple(job.failed),
     )
     return dump(record)
@@ -191,6 +193,7 @@ def _restore_jobs(
             dict(state.attempts) or NOTHING,
             conditions=dict(state.conditions) or NOTHING,
             doom=state.doom,
+            skipped=state.skipped,
             failed=TaskSet(state.failed) or NO_TASKS,
         )
         add_job(cluster, job)

@@ -29,6 +29,7 @@ class Summary:
     submitted_at: float
     # The edges of a TaskSet.
     failed: tuple[int, ...] = ()
+    skipped: int = 0
 
 
 class HistoryEntry(NamedTuple):

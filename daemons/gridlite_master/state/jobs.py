@@ -80,6 +80,8 @@ class Job:
     doom: str = ""
     # The tasks that were deleted, or ended with anything but 0.
     failed: TaskSet = NO_TASKS
+    # How many tasks of its range were never part of it, as it is a retry.
+    skipped: int = 0
 
     # The rest is not spooled with the job.
     runs: dict[int, Run] = field(default_factory=dict)
@@ -107,7 +109,12 @@ class Job:
 
     def counts(self) -> tuple[int, int, int, int]:
         """Of all its tasks, and of those that wait, run and have failed."""
-        return self.tasks.size(), self.pending.size(), len(self.runs), self.failed.size()
+        return (
+            self.tasks.size() - self.skipped,
+            self.pending.size(),
+            len(self.runs),
+            self.failed.size(),
+        )
 
     def label(self, task_id: int) -> str:
         return f"{self.id}.{task_id}" if self.spec.array else str(self.id)

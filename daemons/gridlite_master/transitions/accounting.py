@@ -46,7 +46,11 @@ def note_doomed(cluster: Cluster, job: Job) -> None:
 def note_over(cluster: Cluster, job: Job) -> None:
     spec = job.spec if job.failed else replace(job.spec, script=b"", environment=b"", arguments=())
     summary = Summary(
-        spec=spec, owner=job.owner, submitted_at=job.submitted_at, failed=job.failed[:]
+        spec=spec,
+        owner=job.owner,
+        submitted_at=job.submitted_at,
+        failed=job.failed[:],
+        skipped=job.skipped,
     )
     entry = HistoryEntry(job.id, spec.name, job.owner.user, cluster.now, summary=summary)
     cluster.effects.history.append(entry)

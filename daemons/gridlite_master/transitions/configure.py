@@ -22,6 +22,7 @@ def change_configuration(cluster: Cluster, objects: Objects) -> None:
     site, before, old_site = resolve(objects), cluster.objects, cluster.site
     check_jobs(cluster, site)
     save_objects(cluster, before, objects)
+    cluster.layout.matchers.clear()  # they refer back to it, and would wait for the collector
     install(cluster, objects, site)
     for name in cluster.queue_states.keys() - cluster.layout.instances.keys():
         del cluster.queue_states[name]

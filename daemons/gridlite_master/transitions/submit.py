@@ -99,6 +99,7 @@ def enqueue(
     tasks = tasks or (spec.array or SINGLE_TASK).everything()
     held = dict.fromkeys(holds, tasks) or NOTHING
     job = Job(cluster.next_job_id, spec, owner, cluster.now, tasks, held, NOTHING, NOTHING)
+    job.skipped = job.tasks.size() - tasks.size()
     cluster.next_job_id += 1
     cluster.statistics.submitted += 1
     add_job(cluster, job)

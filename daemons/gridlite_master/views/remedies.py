@@ -34,10 +34,10 @@ def remedies(cluster: Cluster, job: Job) -> list[list[Remedy]]:
     single = [[remedy] for subject in _subjects(demand) for remedy in trier.mend(demand, subject)]
     if single:
         return sorted(single, key=lambda changes: -changes[0].kept)
-    # From a request for nothing, each part is put back as far as it will go.
+    # From the least request, each part is put back as far as it will go.
     bare = demand
     for subject in _subjects(demand):
-        bare = _with(bare, subject, "")
+        bare = _with(bare, subject, "1" if subject == "h_rt" else "")
     changes: list[Remedy] = []
     for subject in _subjects(demand) if trier.fits(bare) else ():
         fuller = _with(bare, subject, _asked(demand, subject))

@@ -21,7 +21,11 @@ def _steps(cluster: Cluster, caller: Caller, request: ListTasks) -> Iterator[Ste
         if request.jobs or (job.owner.user, job.spec.session) == (caller.user, request.session):
             groups = list(_groups(cluster, job))
             item = {"id": job.id, "name": job.spec.name, "owner": job.owner.user}
-            item |= {"is_array": bool(job.spec.array), "size": job.tasks.size(), "groups": groups}
+            item |= {
+                "is_array": bool(job.spec.array),
+                "size": job.tasks.size() - job.skipped,
+                "groups": groups,
+            }
             item["failed"] = job.failed.size()
             yield job.id, [item], 10 + 2 * len(job.runs) + len(job.pending)
         else:

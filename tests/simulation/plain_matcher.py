@@ -1,0 +1,51 @@
+"""Counts resources the slow, obvious way: from the runs alone, with no ledger and no cache."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+
+@dataclass
+class Capacity:
+    # By host: slots, mem and gpu.
+    hosts: dict
+    licences: int
+    slots_per_user: int
+
+
+def in_use(cluster):
+    used = Counter()
+    for run in cluster.runs.values():
+        demand = run.record.demand
+        for _, host, slots in run.record.grants:
+            for name, amount in _amounts(demand).items():
+                used["global" if name == "lic" else host, name] += amount * slots
+            used[demand.user, "quota"] += slots
+    return used
+
+
+def check_not_oversubscribed(cluster, capacity):
+    for (place, name), amount in in_use(cluster).items():
+        limits = {"lic": capacity.licences, "quota": capacity.slots_per_user}
+        assert amount <= (limits[name] if name in limits else capacity.hosts[place][name])
+
+
+def fits(cluster, capacity, demand):
+    used, amounts = in_use(cluster), _amounts(demand)
+    wanted = demand.slot_ranges[0][0] if demand.pe else 1
+    licences = amounts.pop("lic", 0) * wanted
+    if used["global", "lic"] + licences > capacity.licences:
+        return False
+    if used[demand.user, "quota"] + wanted > capacity.slots_per_user:
+        return False
+    rooms = [
+        min((offered[name] - used[host, name]) // amount for name, amount in amounts.items())
+        for host, offered in capacity.hosts.items()
+        if not cluster.layout.instances[f"all.q@{host}"].letters
+    ]
+    return (sum(rooms) if demand.pe == "mpi" else max(rooms, default=0)) >= wanted
+
+
+def _amounts(demand):
+    return {"slots": 1} | {
+        name: int(text) for name, text in demand.hard_resources if name != "h_rt"
+    }
