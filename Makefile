@@ -5,13 +5,29 @@ PYTHON ?= $(shell for python in /usr/bin/python3 python3; do \
 VENV := .venv
 INSTALLED := $(VENV)/installed
 
-.PHONY: demo test lint format wheel clean
+.PHONY: demo test test-systemd simulate chaos bench lint format wheel clean
 
 demo: $(INSTALLED)
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" docs/demo.sh
 
 test: $(INSTALLED)
 	$(VENV)/bin/pytest -n 2 $(TESTS)
+
+test-systemd: $(INSTALLED)
+	tests/systemd/run
+
+SEEDS ?= 10000
+simulate: $(INSTALLED)
+	PYTHONPATH=tests $(VENV)/bin/python -m simulation.faults 0 $(SEEDS)
+
+chaos: $(INSTALLED)
+	$(VENV)/bin/python tests/chaos.py
+
+bench: $(INSTALLED)
+	tests/peers/gridengine install
+	tests/peers/slurm install
+	tests/benchmarks/compare tests/cluster tests/peers/gridengine tests/peers/slurm
+	PYTHONPATH=tests $(VENV)/bin/python -m benchmarks.scale
 
 lint: $(INSTALLED)
 	$(VENV)/bin/ruff check

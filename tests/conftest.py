@@ -5,12 +5,34 @@ from pathlib import Path
 
 import pytest
 
-from harness import Cluster
+import postgres
+from harness import SPOOLS, Cluster
+
+pytest_plugins = ["pytester"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--spool", choices=SPOOLS, default="sqlite", help="for every test's cluster")
+
+
+@pytest.fixture(scope="session")
+def database_server():
+    if not postgres.PROGRAMS:
+        pytest.skip("needs PostgreSQL")
+    with postgres.running() as server:
+        yield server
 
 
 @pytest.fixture
-def make_cluster():
+def spool_kind(request):
+    """The marks `on_both_spools` and `on_sqlite` override this."""
+    return request.config.getoption("--spool")
+
+
+@pytest.fixture
+def make_cluster(request, spool_kind):
     """Starts clusters for one test. Their folders are not pytest's, which others cannot enter."""
+    server = request.getfixturevalue("database_server") if spool_kind == "postgresql" else None
     with contextlib.ExitStack() as stack:
 
         def make(kind=Cluster, **options):
@@ -20,6 +42,8 @@ def make_cluster():
             cluster = kind(folder, **options)
             stack.callback(cluster.stop)
             cluster.start()
+            if server:
+                cluster.move_spool(server.new_database())
             return cluster
 
         yield make

@@ -1,5 +1,6 @@
 """Real clusters for tests: real daemons on loopback, driven through the real commands."""
 
+import json
 import os
 import pwd
 import re
@@ -15,10 +16,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gridlite.cell import ARCH
+from gridlite.cell import ARCH, Cell
+from gridlite_cli.session import Session
 
 GRIDLITE = str(Path(sys.executable).parent / "gridlite")
 PATIENCE = 60
+SPOOLS = "sqlite", "postgresql"
+on_both_spools = pytest.mark.parametrize("spool_kind", SPOOLS)
+on_sqlite = pytest.mark.parametrize("spool_kind", SPOOLS[:1])
 
 
 def until(condition, what="the condition", seconds=PATIENCE):
@@ -74,6 +79,9 @@ class Cluster:
         for host in self.hosts:
             (self.tmp / host).mkdir()
             self.ok("qconf", "-mattr", "queue", "tmpdir", self.tmp / host, f"all.q@{host}")
+
+    def move_spool(self, url):
+        self.ok(GRIDLITE, "spool", "-", input=url, daemons=True)
 
     def up(self):
         """Starts whichever daemons are not running, and waits for all hosts."""
@@ -227,6 +235,20 @@ class Cluster:
             "port": int(port)
         }
 
+    def ask(self, kind, body=None):
+        """Straight to the master, as a program that is none of our commands would."""
+        with self.session() as session:
+            return session.ask(kind, body)
+
+    def session(self):
+        with pytest.MonkeyPatch.context() as patch:
+            for name in "SGE_CELL", "SGE_QMASTER_PORT", "SGE_EXECD_PORT":
+                patch.delenv(name, raising=False)
+            return Session(Cell(str(self.root), self.head))
+
+    def json(self, *words, **options):
+        return json.loads(self.ok(*words, "--json", **options))
+
     def logs(self):
         return "".join(path.read_text() for path in self.host_dir("").glob("*/*/*.log"))
 
@@ -290,13 +312,19 @@ class SharedCluster(Cluster):
         port = self._joined.setdefault(host, free_port())
         return {"GRIDLITE_HOST": host, "SGE_EXECD_PORT": str(port)}
 
+    def move_spool(self, url):
+        self.ok(GRIDLITE, "spool", "-", input=url, env=self.on(self.head))
+
     def join(self, host, token, *flags):
         return self.run(GRIDLITE, "join", "127.0.0.1", token, *flags, env=self.on(host))
+
+    def allow_root_jobs(self):
+        self.configure(min_uid=0, min_gid=0, login_shells="none")
 
     def shut_down(self):
         self.run("qdel", "-u", "*")
         until(lambda: not self.run("qstat", "-u", "*").stdout, "an empty queue")
-        for host in *self._joined, self.head:
+        for host in dict.fromkeys((*self._joined, self.head)):
             self.run(GRIDLITE, "down", env=self.on(host) if host != self.head else {})
 
 

@@ -42,8 +42,9 @@ class Parent:
         self._wake_up, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.signal(signal.SIGTERM, lambda *_: self._retire())
+        os.makedirs(cell.mailboxes_dir, 0o700, exist_ok=True)
         self._mailbox = Mailbox(cell.mailboxes_dir, PARENT)
+        signal.signal(signal.SIGTERM, lambda *_: self._retire())
 
     def serve(self) -> None:
         shepherd.warm_up()
@@ -51,6 +52,8 @@ class Parent:
         gc.freeze()
         daemon.announce_ready()
         self._tell(EXECD, "ready")
+        if not (systemd.is_in_charge() or self._mailbox.is_open(EXECD)):
+            self._retire()  # the host was stopped while we started, too early for us to be told
         # Under systemd it goes at once, so that it can be restarted, and cgroups do its last job.
         while (self._reap() and not systemd.is_in_charge()) or not self._is_retiring:
             systemd.notify("WATCHDOG=1")

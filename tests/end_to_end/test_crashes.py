@@ -9,7 +9,9 @@ import pytest
 
 from gridlite.cell import Cell
 from gridlite.gdi.client import Channel, connect_unix
-from harness import is_alive, until
+from harness import is_alive, on_both_spools, until
+
+pytestmark = on_both_spools
 
 JOB = "echo $$ >> starts; until [ -e released ]; do sleep 0.05; done; exit 23"
 

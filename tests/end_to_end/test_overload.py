@@ -16,13 +16,13 @@ QUIET = "-o", os.devnull, "-j", "y"
 # While `file` exists, the master's commits do `what`.
 SPOOL_FAULT = """
 import os, time
-from gridlite_master.spool import sqlite
-commit = sqlite.Spool.commit
+from gridlite_master.spool import store
+commit = store.Spool.commit
 def faulty(spool, *batch):
     while os.path.exists({file!r}):
         {what}
     commit(spool, *batch)
-sqlite.Spool.commit = faulty
+store.Spool.commit = faulty
 """
 
 
@@ -119,7 +119,7 @@ def test_a_stalled_disk_delays_acknowledgements_and_dispatch_but_not_qstat(clust
 
 def test_a_full_disk_refuses_new_work_and_recovers_by_itself(cluster):
     full = cluster.work / "full"
-    fault = "raise sqlite.SpoolFailure('cannot write the spool: database or disk is full')"
+    fault = "raise store.SpoolFailure('cannot write the spool: database or disk is full')"
     cluster.expected_errors.append("disk is full")
     cluster.restart_master(SPOOL_FAULT.format(file=str(full), what=fault))
     cluster.up()

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import GRIDLITE, Cluster, is_alive, until
+from harness import GRIDLITE, Cluster, is_alive, on_sqlite, until
 
 
 class HomeCluster(Cluster):
@@ -75,6 +75,7 @@ def test_a_master_that_is_down_is_named_with_the_next_step(cluster):
         assert "gridlite: start your cluster with `gridlite up`" in result.stderr
 
 
+@on_sqlite
 @pytest.mark.parametrize("damage", ["garbled", "emptied", "removed"])
 def test_a_damaged_spool_is_refused_by_name_and_left_alone(cluster, damage):
     cluster.ok(GRIDLITE, "down")

@@ -130,7 +130,7 @@ def test_settings_reach_the_site():
     )
     assert local.execd_params == {"KEEP_ACTIVE": "true", "X": "true"}
     assert site.settings_of("node2").mailer == "/usr/bin/mail"
-    assert site.exec_hosts["node1"].borrowed == {"mem_free": "mem_total"}
+    assert site.exec_hosts["node1"].borrowed == {"mem_free": "mem_total", "m_mem_free": "mem_total"}
     assert site.exec_hosts["node1"].values == {"slots": 2}
     assert (site.access_lists["lab"].users, site.access_lists["lab"].groups) == ({"ann"}, {"staff"})
     (rule,) = site.quota_sets[0].rules

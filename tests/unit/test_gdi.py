@@ -122,7 +122,16 @@ async def test_accepts_are_capped_per_cycle_and_pause_when_descriptors_run_out(t
 
 def test_every_request_has_the_access_rule_that_it_should():
     by_rule = {rule: {kind for kind in ROUTES if ROUTES[kind].access is rule} for rule in Access}
-    assert by_rule[Access.MANAGER] == {"daemon_control", "new_token", "enrol"}
+    assert by_rule[Access.MANAGER] == {
+        *("daemon_control", "new_token", "enrol", "add_standby", "backup", "examine_host"),
+        *("plan_config", "replace_config", "import_accounting"),
+    }
+    assert by_rule[Access.SUBMITTER] == {
+        *("submit", "resubmit", "retry", "delete", "alter", "modify", "wait", "follow"),
+        *("await_start", "count_tasks", "explain_job", "read_output", "describe_jobs"),
+        *("list_jobs", "list_tasks", "list_obstacles", "list_queues", "list_hosts", "list_quotas"),
+        *("show_config", "whole_config"),
+    }
     assert by_rule[Access.OPERATOR] == {"edit_config"}
     assert by_rule[Access.MEMBER] == {"status", "ping", "list_accounting"}
     world = World()

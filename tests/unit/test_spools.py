@@ -1,0 +1,117 @@
+"""What both spools promise."""
+
+import sqlite3
+import threading
+
+import psycopg
+import pytest
+
+from gridlite_master.spool import accounting_file
+from gridlite_master.spool.postgres import PostgresSpool
+from gridlite_master.spool.sqlite import SqliteSpool
+from gridlite_master.spool.store import SpoolFailure
+from gridlite_master.state.effects import HistoryEntry, Outcome
+from harness import PATIENCE, SPOOLS, until
+
+ODD = "caf\udce9'; DROP TABLE history; --%s?"
+
+
+@pytest.fixture(params=SPOOLS)
+def reopen(request, tmp_path):
+    is_sqlite = request.param == "sqlite"
+    url = "" if is_sqlite else request.getfixturevalue("database_server").new_database()
+    opened = []
+
+    def reopen():
+        while opened:
+            opened.pop().close()
+        spool = SqliteSpool(f"{tmp_path}/db", True) if is_sqlite else PostgresSpool(url, "a", True)
+        opened.append(spool)
+        assert spool.lead(lambda: None)
+        return spool
+
+    def set_format(number):
+        opened.pop().close()
+        db = (
+            sqlite3.connect(f"{tmp_path}/db")
+            if is_sqlite
+            else psycopg.connect(url, autocommit=True)
+        )
+        db.execute(
+            f"{'PRAGMA user_version' if is_sqlite else 'UPDATE lease SET format'} = {number}"
+        )
+        db.close()
+
+    reopen.set_format = set_format
+    yield reopen
+    while opened:
+        opened.pop().close()
+
+
+def entry(job, name="job"):
+    return HistoryEntry(job, name, "ann", 1.5, f"line {job}", name, Outcome("ended", [(1, 1, 1)]))
+
+
+def test_records_keep_their_order_and_any_text(reopen):
+    spool = reopen()
+    spool.commit([("a", "z", b"1"), ("a", ODD, b"2"), ("b", "", b"3")], [entry(7, ODD)])
+    spool.commit([("a", "z", b"4"), ("b", "", None)], [])
+    spool = reopen()
+    assert list(spool.records()) == [("a", "z", b"4"), ("a", ODD, b"2")]
+    assert spool.accounting(0, None, ODD, "ann") == ([("line 7", ODD)], None)
+    assert [row.job for row in spool.outcomes(0, ["ann"])[0]] == [7]
+
+
+def test_a_commit_that_fails_leaves_nothing(reopen):
+    spool = reopen()
+    with pytest.raises(SpoolFailure):
+        spool.commit([("a", "k", b"1")], [entry(1), entry(2)._replace(job=None)])
+    assert not list(spool.records()) and not spool.history(0)
+
+
+def test_the_history_comes_in_pages_and_is_bounded(reopen):
+    spool = reopen()
+    spool.commit([], [entry(job) for job in range(2500)])
+    lines, after = [], 0
+    while after is not None:
+        page, after = spool.accounting(after, None, "job", "")
+        lines += page
+    assert len(lines) == 2500
+    while spool.tidy(10):
+        pass
+    spool = reopen()
+    spool.commit([], [entry(0)])
+    assert [row.number for row in spool.history(0)] == list(range(2491, 2502))
+
+
+def test_a_newer_format_is_refused(reopen):
+    reopen()
+    reopen.set_format(2)
+    with pytest.raises(SpoolFailure, match="has format 2, and this gridlite knows up to 1"):
+        reopen()
+
+
+def test_one_master_leads_and_a_deposed_one_commits_nothing(database_server):
+    url, deposed = database_server.new_database(), threading.Event()
+    first, second = PostgresSpool(url, "a", True), PostgresSpool(url, "b")
+    assert first.lead(deposed.set) and not second.lead(lambda: None)
+    assert second.lead(lambda: None, by_force=True)
+    for records in [("a", "k", b"1")], []:
+        with pytest.raises(SpoolFailure, match="another master has taken"):
+            first.commit(records, [])
+    assert deposed.wait(PATIENCE) and not list(second.records())
+    first.close()
+    third = PostgresSpool(url, "c")
+    assert not third.lead(lambda: None)
+    second.close()
+    until(lambda: third.lead(lambda: None))
+    third.close()
+
+
+def test_the_accounting_file_is_rotated(tmp_path, monkeypatch):
+    monkeypatch.setattr(accounting_file, "MAX_BYTES", 10)
+    file = accounting_file.AccountingFile(f"{tmp_path}/accounting")
+    for number in range(40):
+        file.append([f"record {number}"], number)
+    assert len(list(tmp_path.glob("accounting.[0-9]*"))) == accounting_file.OLD_FILES
+    assert (tmp_path / "accounting.0").read_text().endswith("record 38\nrecord 39\n")
