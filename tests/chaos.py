@@ -154,7 +154,7 @@ class Chaos:
                 return None
             if victim != "shepherd":
                 return process.pid
-            shepherds = process.children()
+            shepherds = [each for each in self.cluster.processes() if each.cmdline() == process.cmdline() and each != process]
             return self.rng.choice([each for each in shepherds if each.children()] or shepherds).pid
         return None
 

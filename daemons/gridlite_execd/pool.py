@@ -71,6 +71,8 @@ class Pool:
                 self._post.post(name, "quit")
         if self._forks.used and now - self._forked_at > FORK_SECONDS:
             self.on_parent_ready()
+        if not self._post.mailbox.is_open(PARENT):
+            self._start_parent()
 
     def dismiss(self) -> None:
         for name in self._idle:

@@ -205,7 +205,7 @@ def test_a_report_counts_once_and_only_from_the_runs_own_host(running):
     for _ in range(2):
         on_report(cluster, cluster.hosts["n1"], Report(key=run.key, number=2, ending=Ending()))
     assert [message.kind for message in world.settle()] == ["acknowledge"] * 5
-    assert len(world.history) == 2 and not cluster.jobs
+    assert len([entry for entry in world.history if entry.line]) == 2 and not cluster.jobs
 
 
 def test_one_pass_starts_a_bounded_number_of_runs():

@@ -1,0 +1,218 @@
+"""The benchmarks of scale. docs/performance.md has the method.
+
+python -m benchmarks.scale [NAME...]
+"""
+
+import asyncio
+import contextlib
+import gc
+import multiprocessing
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import psutil
+import uvloop
+
+from benchmarks.fleet import fleet_of, with_hosts
+from gridlite.formats.accounting import Record, to_line
+from gridlite.model.config.resolve import resolve
+from gridlite.model.jobs import Caller
+from gridlite_cli.session import Session
+from gridlite_master.spool.location import open_spool
+from gridlite_master.state.effects import Effects, HistoryEntry
+from gridlite_master.transitions.configure import install
+from gridlite_master.transitions.scheduling import schedule
+from world import World
+
+USERS, CLASSES = 100, 1000
+ENVIRONMENT = b"".join(b"VARIABLE_%d=%s\0" % (n, b"x" * 60) for n in range(50))
+NULL_JOB = {"name": "null", "command": "true", "binary": True}
+NEW_PROCESS = multiprocessing.get_context("spawn")
+
+
+def row(measure, figure):
+    print(f"| {measure} | {figure} |", flush=True)
+
+
+def job_of_class(number):
+    """Its owner and its request."""
+    kind = number % CLASSES
+    resources = ("h_rt", str(600 + kind)), ("m_mem_free", f"{1 + kind % 4}G")
+    return f"user{kind % USERS}", {"hard_resources": resources, "environment": ENVIRONMENT}
+
+
+async def rate_of(fleet, ends):
+    """Of ends that the master has acknowledged, each of which had a dispatch."""
+    first, started = fleet.ends, time.monotonic()
+    await fleet.until(lambda: fleet.ends >= first + ends)
+    return (fleet.ends - first) / (time.monotonic() - started)
+
+
+async def many_hosts():
+    async with fleet_of(1000, 64) as fleet:
+        fleet.ends_at_once = False
+        await fleet.ask("submit", {"spec": NULL_JOB | {"array": (1, 1_000_000, 1)}})
+        await fleet.until(lambda: fleet.orders == 64_000)
+        fleet.kill_master()
+        await fleet.until(lambda: not fleet.links)
+        started = time.monotonic()
+        await fleet.start_master()
+        await fleet.all_connected()
+        row(
+            "1,000 hosts, 64,000 running: all back after a restart (s)",
+            f"{time.monotonic() - started:.1f}",
+        )
+        fleet.ends_at_once = True
+        # One run in sixteen ends, and is followed by an endless row of null tasks.
+        for name, link in fleet.links.items():
+            for key in sorted(fleet.runs[name])[:4]:
+                link.end(key)
+        await rate_of(fleet, 10_000)
+        row(
+            "1,000 hosts of 64 slots: dispatches and ends (per s)",
+            f"{await rate_of(fleet, 50_000):,.0f}",
+        )
+
+
+def _probe(stop, worst):
+    session = Session()
+    while not stop.wait(0.005):
+        started = time.monotonic()
+        session.ask("show_config", {"view": "names", "kind": "pe"})
+        worst.value = max(worst.value, time.monotonic() - started)
+
+
+@contextlib.contextmanager
+def slowest_answer():
+    stop, worst = NEW_PROCESS.Event(), NEW_PROCESS.Value("d", 0)
+    probe = NEW_PROCESS.Process(target=_probe, args=(stop, worst))
+    probe.start()
+    try:
+        yield worst
+    finally:
+        stop.set()
+        probe.join()
+
+
+async def _long_queue(jobs):
+    async with fleet_of(100, 8) as fleet:
+        queues = {"targets": [("*", None)], "of_queues": True}
+        Session().ask("modify", queues | {"verb": "disable"})
+        idle = fleet.master.memory_info().rss
+
+        async def submit(numbers):
+            for number in numbers:
+                user, request = job_of_class(number)
+                await fleet.ask(
+                    "submit", {"spec": NULL_JOB | request | {"array": (1, 50, 1)}}, user
+                )
+
+        with slowest_answer() as submitting:
+            await asyncio.gather(*(submit(range(first, jobs, 32)) for first in range(32)))
+        size = (fleet.master.memory_info().rss - idle) / jobs
+        fleet.kill_master()
+        await fleet.until(lambda: not fleet.links)
+        started = time.monotonic()
+        await fleet.start_master()
+        restart = time.monotonic() - started
+        await fleet.all_connected()
+        with slowest_answer() as dispatching:
+            await asyncio.sleep(2)
+            await asyncio.to_thread(Session().ask, "modify", queues | {"verb": "enable"})
+            await rate_of(fleet, 5000)
+            rate = await rate_of(fleet, 30_000)
+        return rate, max(submitting.value, dispatching.value), restart, size
+
+
+async def long_queue():
+    short_rate, *_ = await _long_queue(1000)
+    rate, stall, restart, size = await _long_queue(100_000)
+    row(
+        "100,000 queued: dispatches (per s), and against 1,000 queued",
+        f"{rate:,.0f}, {rate / short_rate:.0%}",
+    )
+    row("100,000 queued: slowest answer to a probe (ms)", f"{stall * 1000:.0f}")
+    row("100,000 queued: restart (s)", f"{restart:.1f}")
+    row("100,000 queued: memory for each job (KiB)", f"{size / 1024:.2f}")
+
+
+def _core(hosts, jobs):
+    before, started = psutil.Process().memory_info().rss, time.process_time()
+    gc.disable()  # as the master keeps the collector off its jobs
+    world, names = World(), [f"n{number}" for number in range(hosts)]
+    cluster = world.cluster
+    install(cluster, objects := with_hosts(cluster.objects, names, 8), resolve(objects))
+    for name in names:
+        world.hello(name, mem_total="512G")
+    callers = {f"user{n}": Caller(f"user{n}", 1000, "lab", 1000, (), "head") for n in range(USERS)}
+    for number in range(jobs):
+        user, request = job_of_class(number)
+        world.submit(callers[user], **request)
+        cluster.effects = Effects()
+    while cluster.jobs:
+        while cluster.wants_scheduling:
+            schedule(cluster)
+            cluster.effects = Effects()
+        world.advance(1)
+        for run in list(cluster.runs.values()):
+            world.end(run)
+            cluster.effects = Effects()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return time.process_time() - started, peak - before
+
+
+async def core():
+    figures = []
+    for size in (1000, 100_000), (10_000, 1_000_000):
+        with ProcessPoolExecutor(1, NEW_PROCESS) as pool:
+            figures.append(pool.submit(_core, *size).result())
+    (small_time, small_memory), (seconds, memory) = figures
+    row(
+        "The core, 10,000 hosts and a million jobs: CPU (s), and against a tenth",
+        f"{seconds:.0f}, {seconds / small_time:.1f} times",
+    )
+    row(
+        "The same: memory (MiB), and against a tenth",
+        f"{memory >> 20:,}, {memory / small_memory:.1f} times",
+    )
+
+
+async def history():
+    async with fleet_of(1, 1) as fleet:
+        fleet.kill_master()
+        head, _, tail = to_line(
+            Record("all.q", "n0", "lab", "ann", "job", 424242, "sge", 0, 1, 2, 3, 0, 0, 1)
+        ).partition("424242")
+        with contextlib.closing(open_spool(fleet.cell, "")) as spool:
+            for first in range(1, 5_000_000, 100_000):
+                ids = range(first, first + 100_000)
+                spool.commit(
+                    [], [HistoryEntry(id, "job", "ann", 0, f"{head}{id}{tail}") for id in ids]
+                )
+        with open(f"{fleet.cell.common}/accounting.bookmark", "w") as file:
+            file.write("5000000")
+        await fleet.start_master()
+        times = []
+        for id in range(1, 5_000_000, 200_000):
+            started = time.monotonic()
+            said = subprocess.check_output(
+                [f"{fleet.cell.binaries}/qacct", "-j", str(id)], text=True
+            )
+            times.append(time.monotonic() - started)
+            assert f"jobnumber    {id}" in said
+        row(
+            "`qacct -j` among 5 million records, median (ms)",
+            f"{statistics.median(times) * 1000:.0f}",
+        )
+
+
+BENCHMARKS = {each.__name__: each for each in (many_hosts, long_queue, core, history)}
+
+if __name__ == "__main__":
+    print("| Measure | gridlite |\n| --- | ---: |")
+    for name in sys.argv[1:] or BENCHMARKS:
+        uvloop.run(BENCHMARKS[name]())
