@@ -154,7 +154,11 @@ class Chaos:
                 return None
             if victim != "shepherd":
                 return process.pid
-            shepherds = [each for each in self.cluster.processes() if each.cmdline() == process.cmdline() and each != process]
+            shepherds = [
+                each
+                for each in self.cluster.processes()
+                if each.cmdline() == process.cmdline() and each != process
+            ]
             return self.rng.choice([each for each in shepherds if each.children()] or shepherds).pid
         return None
 

@@ -1,11 +1,18 @@
 """Runs a command, and turns whatever stops it into a message and an exit status."""
 
+from __future__ import annotations
+
 import _signal  # type: ignore[import-not-found]
+import gc
 import os
 import sys
 
 from gridlite.errors import Refusal
 from gridlite_cli.output import advise, err
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 COMMANDS = (
     *("qacct", "qalter", "qconf", "qdel", "qhold", "qhost", "qlogin", "qmake", "qmod", "qping"),
@@ -29,8 +36,7 @@ def run(command: str) -> None:
     _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
     _prepare_streams()
     try:
-        module = __import__(f"gridlite_cli.{_MODULES.get(command, command)}", fromlist=["main"])
-        status = module.main(sys.argv[1:])
+        status = _load(f"gridlite_cli.{_MODULES.get(command, command)}")(sys.argv[1:])
         sys.stdout.flush()
     except Refusal as refusal:
         if refusal.message:
@@ -46,6 +52,20 @@ def run(command: str) -> None:
     sys.stderr.flush()
     # Taking the interpreter apart would add a tenth to the run time.
     os._exit(status)
+
+
+def _load(module: str) -> Callable[[list[str]], int]:
+    """Importing is most of what a command does, so two things that only slow it are left out."""
+    gc.disable()
+    if "datetime" not in sys.modules:
+        # msgpack imports it, and its Python half only defines what its C half then replaces.
+        sys.modules["datetime"] = __import__("_datetime")
+        __import__("msgpack")
+        del sys.modules["datetime"]
+    main: Callable[[list[str]], int] = __import__(module, fromlist=["main"]).main
+    gc.freeze()
+    gc.enable()
+    return main
 
 
 def _prepare_streams() -> None:

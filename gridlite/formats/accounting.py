@@ -63,12 +63,15 @@ class Record(NamedTuple):
 
 def to_line(record: Record) -> str:
     """No text can add a field or a line: a colon or a control character in it becomes "?"."""
-    return ":".join(
-        f"{value:.6f}" if type(value) is float else printable(str(value)).replace(":", "?")
-        for value in record
+    line = _LINE % record
+    if line.isprintable() and line.count(":") == FIELDS - 1:
+        return line
+    return _LINE % tuple(
+        printable(v).replace(":", "?") if isinstance(v, str) else v for v in record
     )
 
 
+_LINE = ":".join("%f" if kind is float else "%s" for kind in Record.__annotations__.values())
 FIELDS = len(Record._fields)
 # Older versions end their records sooner, but all have the usage up to `io`.
 _FEWEST_FIELDS = Record._fields.index("io") + 1

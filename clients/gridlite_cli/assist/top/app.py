@@ -12,8 +12,8 @@ from rich.text import Text
 from textual import work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, VerticalScroll
-from textual.widgets import Footer, Input, Label, Sparkline, Static, Tab, Tabs
+from textual.containers import VerticalScroll
+from textual.widgets import Footer, Input, Static, Tab, Tabs
 
 from gridlite.cell import Cell
 from gridlite.errors import Refusal
@@ -23,7 +23,8 @@ from gridlite_cli.assist.top import snapshot
 from gridlite_cli.assist.top.table import Table
 from gridlite_cli.session import Session
 
-HISTORY = 120
+HISTORY = 500
+_HEIGHTS = "▁▂▃▄▅▆▇█"
 # While a key is held down, the master is not asked about every job that goes by.
 SETTLE_SECONDS = 0.15
 
@@ -45,11 +46,9 @@ class Top(App[None]):
     AUTO_FOCUS = "Table"
     CSS = """
     #headline { text-style: bold; background: $primary; height: 1; padding: 0 1; }
-    .trend { height: 1; padding: 0 1; }
-    .trend Label { width: 12; }
-    Sparkline { width: 1fr; }
+    .trend { height: 1; padding: 0 1; color: $text-primary; }
     Table { height: 1fr; padding: 0 1; }
-    #why-box { height: 30%; max-height: 14; border-top: solid $primary; padding: 0 1; }
+    #why-box { height: 38%; max-height: 14; border-top: solid $primary; padding: 0 1; }
     Input { display: none; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -65,14 +64,12 @@ class Top(App[None]):
         self._cell = cell
         self._interval = interval
         self._snapshot: snapshot.Snapshot | None = None
-        self._trends = {name: deque([0.0] * HISTORY, HISTORY) for name in ("use", "load")}
+        self._trends = {name: deque([" "] * HISTORY, HISTORY) for name in ("slots", "load")}
 
     def compose(self) -> ComposeResult:
         yield Static(id="headline", markup=False)
         for name in self._trends:
-            with Horizontal(classes="trend"):
-                yield Label(id=f"{name}-now")
-                yield Sparkline(id=name)
+            yield Static(id=name, classes="trend")
         yield Tabs(*(Tab(name.capitalize(), id=name) for name in snapshot.COLUMNS))
         yield Table()
         yield Input(placeholder="text to look for", compact=True)
@@ -94,12 +91,16 @@ class Top(App[None]):
                 self.query_one("#headline", Static).update(printable(refusal.message))
             else:
                 self.query_one("#headline", Static).update(found.headline)
-                for name, label, value in ("use", "slots", found.use), ("load", "load", found.load):
-                    self._trends[name].append(value)
-                    self.query_one(f"#{name}-now", Label).update(f"{label:<5}{value:5.0%}")
-                    self.query_one(f"#{name}", Sparkline).data = list(self._trends[name])
+                self._extend_trend("slots", found.use)
+                self._extend_trend("load", found.load)
                 self._fill()
             await asyncio.sleep(self._interval)
+
+    def _extend_trend(self, name: str, value: float) -> None:
+        """On a fixed scale, on which the top is all slots in use, or a load of 1 for each core."""
+        self._trends[name].append(_HEIGHTS[round(min(value, 1) * (len(_HEIGHTS) - 1))])
+        label, line = f"{name:<5}{value:5.0%} ", self.query_one(f"#{name}", Static)
+        line.update(label + "".join(self._trends[name])[-max(1, line.size.width - len(label)) :])
 
     async def _ask(self, question: Callable[[Session], Result]) -> Result:
         def ask() -> Result:
