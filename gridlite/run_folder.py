@@ -23,7 +23,8 @@ class RunFolder:
         self.path = f"{runs_dir}/{key}"
 
     def create(self, order: object) -> None:
-        os.makedirs(self.path, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(self.path)
         self.write("order", order)
 
     def write(self, name: str, body: object) -> None:
@@ -66,6 +67,8 @@ class RunFolder:
 
     def flush_reports(self) -> None:
         """Worth its cost only for reports that the master has not taken at once."""
+        if not os.path.exists(self.path):
+            return
         with contextlib.suppress(FileNotFoundError):
             for name in "order", *map(self.report_name, self.report_numbers()):
                 flush_to_disk(f"{self.path}/{name}")
@@ -78,4 +81,9 @@ class RunFolder:
     def remove(self) -> None:
         # First, so that a crash half-way cannot leave an order that looks unclaimed.
         self.drop("order")
-        shutil.rmtree(self.path, ignore_errors=True)
+        try:
+            for name in os.listdir(self.path):
+                os.unlink(f"{self.path}/{name}")
+            os.rmdir(self.path)
+        except OSError:
+            shutil.rmtree(self.path, ignore_errors=True)

@@ -12,16 +12,17 @@ from gridlite import daemon
 from gridlite.cell import Cell
 from gridlite.gdi import preamble
 from gridlite.gdi.bounds import Bounds
-from gridlite.gdi.checking import parse
+from gridlite.gdi.checking import parse, prepare
 from gridlite.gdi.frames import Frame
 from gridlite.gdi.front import FrontDoor
+from gridlite.gdi.host_messages import Acknowledge, Examine, Hello, Load, Settings
 from gridlite.gdi.link import in_background
 from gridlite.gdi.listener import Listener, listen_tcp
 from gridlite.gdi.lobby import Lobby
 from gridlite.gdi.ping import answer_ping, ping
 from gridlite.gdi.requests import Ping
 from gridlite.model.jobs import Caller
-from gridlite.model.runs import RunKey
+from gridlite.model.runs import Control, Order, Report, RunKey
 from gridlite_execd.keys import HostKeys
 from gridlite_execd.master_link import MasterLink
 from gridlite_execd.runs import Runs
@@ -33,7 +34,12 @@ SWEEP_SECONDS = 3
 
 
 def main() -> None:
-    daemon.run("execd", lambda cell: uvloop.run(Execd(cell).serve()))
+    daemon.run("execd", _run)
+
+
+def _run(cell: Cell) -> None:
+    prepare(Order, Control, Report, Acknowledge, Hello, Load, Settings, Examine, Caller, Ping)
+    uvloop.run(Execd(cell).serve())
 
 
 class Execd:

@@ -1,5 +1,6 @@
 """This host's idle shepherds, and the runs that are waiting for one."""
 
+import asyncio
 import logging
 import os
 import subprocess
@@ -19,6 +20,8 @@ FORKS_AT_ONCE = 2
 SPARE_SHEPHERDS = 1
 IDLE_SECONDS = 30
 FORK_SECONDS = 5
+TURNOVER_SECONDS = 0.05
+_CPUS = os.cpu_count() or 1
 
 
 class Pool:
@@ -33,7 +36,8 @@ class Pool:
         self._post = post
         self._on_assigned = on_assigned
         self._forks = bounds.new("shepherds being forked", FORKS_AT_ONCE)
-        self._forked_at = 0.0
+        self._forked_at = self._freed_at = 0.0
+        self._recheck: asyncio.TimerHandle | None = None
         # By name, since when. The last was busy most recently, so its pages are the warmest.
         self._idle: dict[str, float] = {}
         self._waiting: dict[RunKey, None] = {}
@@ -57,6 +61,7 @@ class Pool:
         if is_new and self._forks.used:
             self._forks.remove()
         self._idle[name] = time.monotonic()
+        self._freed_at = self._freed_at if is_new else self._idle[name]
         self._supply()
 
     def on_parent_ready(self) -> None:
@@ -85,11 +90,26 @@ class Pool:
                 del self._waiting[key]
                 self._on_assigned(key, name)
         short = len(self._waiting) + SPARE_SHEPHERDS - len(self._idle)
+        if short > self._forks.used and self._reuse_is_quicker():
+            loop = asyncio.get_running_loop()
+            self._recheck = self._recheck or loop.call_later(TURNOVER_SECONDS, self._supply_again)
+            return
         while self._forks.used < short and self._forks.has_room():
             self._forks.add()
             self._forked_at = time.monotonic()
             if not self._post.post(PARENT, "fork"):
                 self._start_parent()
+
+    def _supply_again(self) -> None:
+        self._recheck = None
+        self._supply()
+
+    def _reuse_is_quicker(self) -> bool:
+        """While shepherds keep coming free and no CPU is idle, more would only slow the rest."""
+        if time.monotonic() - self._freed_at > TURNOVER_SECONDS:
+            return False
+        with open("/proc/loadavg", "rb", buffering=0) as file:
+            return int(file.read().split()[3].partition(b"/")[0]) > _CPUS
 
     def _start_parent(self) -> None:
         """Under systemd it is a unit of its own, so that our hardening does not reach jobs."""

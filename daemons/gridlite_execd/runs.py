@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import secrets
 import socket
 import tempfile
 import time
@@ -224,7 +223,7 @@ class Runs:
             if entry.is_dir():
                 self._recover_run(RunFolder(runs_dir, RunKey.parse(entry.name)), rebooted)
         if rebooted:
-            incarnation = f"{boot} {secrets.token_hex(8)}"
+            incarnation = f"{boot} {os.urandom(8).hex()}"
             write_atomically(f"{runs_dir}/incarnation", incarnation.encode(), sync=True)
         return incarnation
 

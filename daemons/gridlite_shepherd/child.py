@@ -6,8 +6,10 @@ import os
 import pwd
 import resource
 import termios
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
 from gridlite.errors import Refusal
@@ -15,6 +17,8 @@ from gridlite.model.runs import Failure
 from gridlite.rlimits import apply_limits
 
 _PATH_VARIABLES = "SGE_STDIN_PATH", "SGE_STDOUT_PATH", "SGE_STDERR_PATH"
+# Looking a user's groups up can take longer than a short job.
+ACCOUNT_SECONDS = 5
 
 
 class Account(NamedTuple):
@@ -39,12 +43,17 @@ class Account(NamedTuple):
     def of_owner(cls, name: str, min_uid: int, host: str) -> "Account":
         """The master has checked only the uid that the submitting host claimed for the name."""
         try:
-            account = cls.of(name)
+            account = _recent_account(name, int(time.monotonic() / ACCOUNT_SECONDS))
         except (KeyError, ValueError):
             raise Refusal(f'can\'t get password entry for user "{name}" on {host}') from None
         if account.uid < min_uid:
             raise Refusal(f'user "{name}" has the id {account.uid} on {host}, below min_uid')
         return account
+
+
+@lru_cache(1)
+def _recent_account(name: str, _period: int) -> Account:
+    return Account.of(name)
 
 
 class File(NamedTuple):
@@ -108,7 +117,9 @@ def become(
             assume(launch.runs_as, for_good=True)
         failure, doing = Failure.NO_SHELL, f'can\'t run "{launch.program}"'
         apply_limits(launch.limits)
-        os.execvpe(launch.program, launch.arguments, launch.environment)
+        # Each page that this process writes to is copied, and the search is written in Python.
+        execute = os.execve if "/" in launch.program else os.execvpe
+        execute(launch.program, launch.arguments, launch.environment)
     except BaseException as error:
         cause = getattr(error, "strerror", "") or str(error) or type(error).__name__
         note.write(bytes([failure]) + os.fsencode(f"{doing[:900]}: {cause}")[: len(note) - 2])

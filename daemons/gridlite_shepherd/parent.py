@@ -8,7 +8,6 @@ import gc
 import logging
 import os
 import resource
-import secrets
 import select
 import signal
 from collections.abc import Callable
@@ -66,7 +65,7 @@ class Parent:
 
     def _on_letter(self, kind: str, descriptors: list[int]) -> None:
         if kind == "fork" and not self._is_retiring:
-            name = secrets.token_hex(8)
+            name = os.urandom(8).hex()
             if pid := self._fork(lambda: shepherd.main(self._cell, name, self._job_descriptors)):
                 self._shepherds[pid] = name
         for descriptor in descriptors:

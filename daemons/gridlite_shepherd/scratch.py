@@ -1,7 +1,6 @@
 """The job's $TMPDIR."""
 
 import os
-import secrets
 import stat
 
 from gridlite.model.runs import Order
@@ -23,7 +22,7 @@ def make(order: Order, owner: Account) -> str:
         except FileExistsError:
             if order.peers and _is_shared_with_peer(path, owner):
                 return path
-            path = f"{usual}.{secrets.token_hex(4)}"
+            path = f"{usual}.{os.urandom(4).hex()}"
     descriptor = os.open(path, os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         if not os.getuid():

@@ -17,6 +17,7 @@ from gridlite.cell import Cell, job_door
 from gridlite.errors import Refusal
 from gridlite.gdi import checking
 from gridlite.gdi.checking import parse
+from gridlite.gdi.host_messages import ReadOutput
 from gridlite.gdi.mailbox import EXECD, Mailbox, PostOffice
 from gridlite.gdi.task_messages import Alarm, Input, Signal, TaskRequest, Terminal
 from gridlite.model.runs import Control, Ending, Failure, Order, Progress, Report, RunKey
@@ -40,7 +41,9 @@ LINGER_SECONDS = 0.1
 
 def warm_up() -> None:
     """Does in the parent what each shepherd would otherwise do for itself."""
-    checking.prepare(Order, Control, Report, Progress, TaskRequest, Terminal, Input, Signal, Alarm)
+    checking.prepare(
+        Order, Control, Report, Progress, TaskRequest, Terminal, Input, Signal, Alarm, ReadOutput
+    )
     Account.of(str(os.getuid()))
     "".encode("idna")
     tree.sample()

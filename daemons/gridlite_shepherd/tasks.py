@@ -80,6 +80,7 @@ class Tasks:
 
     async def serve_interactive(self, on_started: Callable[[Visitor], None]) -> Exit:
         """Runs the job's own command, once its qrsh has connected."""
+        _ = self.peers.server_tls  # takes milliseconds, in which qrsh makes its own
         try:
             attached = await asyncio.wait_for(asyncio.shield(self._attached), ATTACH_SECONDS)
         except TimeoutError:

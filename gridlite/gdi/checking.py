@@ -1,30 +1,80 @@
 """Turns what arrives into checked dataclasses, and dataclasses into what is sent."""
 
-from functools import cache
-from typing import Any, TypeVar
+import os
+import pickle
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic_core import SchemaSerializer, SchemaValidator, ValidationError
 
 from gridlite.errors import ProtocolError
 
 Message = TypeVar("Message")
 
 
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    """Built on first use, as building them all would slow a daemon's start."""
-    return TypeAdapter(kind)
+class Within:
+    """For `Annotated`: the constraints that pydantic's `Field` takes, without its import."""
+
+    def __init__(self, **constraints: object) -> None:
+        self._constraints = constraints
+
+    def __get_pydantic_core_schema__(self, source: object, handler: Callable[[object], Any]) -> Any:
+        return handler(source) | self._constraints
+
+
+class _Codec(NamedTuple):
+    validator: SchemaValidator
+    serializer: SchemaSerializer
+
+
+class _Codecs(dict[type, _Codec]):
+    def __missing__(self, kind: type) -> _Codec:
+        """Built on first use, as building them all would slow the master's start."""
+        return self.learn(kind, _schema_of(kind))
+
+    def learn(self, kind: type, schema: Any) -> _Codec:
+        self[kind] = _Codec(SchemaValidator(schema), SchemaSerializer(schema))
+        return self[kind]
+
+
+_codecs = _Codecs()
+
+
+def _schema_of(kind: type) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind).core_schema
 
 
 def prepare(*kinds: type) -> None:
-    """Builds the validators now, for a process that is about to fork."""
-    for kind in kinds:
-        _adapter(kind)
+    """Has pydantic work the schemas out in a child, so that this process needs only its core.
+
+    That halves a daemon's memory, and with it the cost of each fork. Call before any thread starts.
+    """
+    ours, theirs = os.pipe()
+    if not (child := os.fork()):
+        try:
+            with open(theirs, "wb") as pipe:
+                pickle.dump([_without_metadata(_schema_of(kind)) for kind in kinds], pipe)
+        finally:
+            os._exit(0)
+    os.close(theirs)
+    with open(ours, "rb") as reading:
+        for kind, schema in zip(kinds, pickle.load(reading), strict=True):
+            _codecs.learn(kind, schema)
+    os.waitpid(child, 0)
+
+
+def _without_metadata(schema: Any) -> Any:
+    """That is for JSON Schema alone, and holds functions that cannot be pickled."""
+    if isinstance(schema, dict):
+        return {key: _without_metadata(part) for key, part in schema.items() if key != "metadata"}
+    return [*map(_without_metadata, schema)] if type(schema) is list else schema
 
 
 def parse(kind: type[Message], body: object) -> Message:
     try:
-        message: Message = _adapter(kind).validate_python(body)  # type: ignore[arg-type]
+        message: Message = _codecs[kind].validator.validate_python(body)
     except ValidationError as error:
         first = error.errors(include_input=False, include_url=False)[0]
         place = ".".join(map(str, first["loc"]))[:200]
@@ -33,4 +83,4 @@ def parse(kind: type[Message], body: object) -> Message:
 
 
 def dump(message: object) -> Any:
-    return _adapter(type(message)).dump_python(message, exclude_defaults=True)  # type: ignore[arg-type]
+    return _codecs[type(message)].serializer.to_python(message, exclude_defaults=True)

@@ -3,13 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from pydantic import Field
-
+from gridlite.gdi.checking import Within
 from gridlite.model.runs import Address, RunKey
 
 MAX_LOAD_VALUES = 1000
-DeviceId = Annotated[str, Field(pattern=r"^[0-9]{1,6}$")]
-LoadValues = Annotated[dict[str, str], Field(max_length=MAX_LOAD_VALUES)]
+DeviceId = Annotated[str, Within(pattern=r"^[0-9]{1,6}$")]
+LoadValues = Annotated[dict[str, str], Within(max_length=MAX_LOAD_VALUES)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,18 +19,18 @@ class Load:
     # Whether all its load sensors have answered.
     sensed: bool = False
     # Why the host can take no jobs just now.
-    trouble: Annotated[str, Field(max_length=5000)] = ""
+    trouble: Annotated[str, Within(max_length=5000)] = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Hello:
-    port: Annotated[int, Field(gt=0, lt=65536)]
+    port: Annotated[int, Within(gt=0, lt=65536)]
     # Changes whenever the host may have forgotten a run: at a boot, or if its folder is lost.
     incarnation: str
     runs: tuple[RunKey, ...]
     load: Load
     uses_cgroups: bool = False
-    gpus: Annotated[tuple[DeviceId, ...], Field(max_length=1024)] = ()
+    gpus: Annotated[tuple[DeviceId, ...], Within(max_length=1024)] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,13 +4,12 @@ import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
-
+from gridlite.gdi.checking import Within
 from gridlite.model.jobs import Caller, JobSpec
 from gridlite.model.tasks import TaskRange
 
 # Fits a signed 64-bit column.
-Number = Annotated[int, Field(ge=0, lt=1 << 63)]
+Number = Annotated[int, Within(ge=0, lt=1 << 63)]
 Verification = Literal["", "e", "w", "n", "p", "v"]
 
 
@@ -43,7 +42,7 @@ class Wait:
     # The `after` of the previous reply, so that a wait can go on over any connection.
     after: Number = 0
     # To be answered sooner than usual when there is no news.
-    seconds: Annotated[float, Field(ge=0)] = math.inf
+    seconds: Annotated[float, Within(ge=0)] = math.inf
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,7 +50,7 @@ class Follow:
     # None asks only for the `after` that stands for now.
     after: Number | None = None
     # By default the caller.
-    owners: Annotated[tuple[str, ...], Field(max_length=100)] = ()
+    owners: Annotated[tuple[str, ...], Within(max_length=100)] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -100,12 +99,12 @@ class DaemonControl:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Ping:
     host: str
-    port: Annotated[int, Field(gt=0, lt=65536)]
+    port: Annotated[int, Within(gt=0, lt=65536)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NewToken:
-    seconds: Annotated[float, Field(gt=0, le=366 * 86400)]
+    seconds: Annotated[float, Within(gt=0, le=366 * 86400)]
     # Only a token made for one host lets a name that is in use, or has admin rights, join.
     host: str = ""
 
@@ -115,13 +114,13 @@ class Enrol:
     host: str
     public_key: bytes
     # None for a host that only submits.
-    slots: Annotated[int, Field(ge=0, le=1 << 20)] | None
+    slots: Annotated[int, Within(ge=0, le=1 << 20)] | None
     secret: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AddStandby:
-    port: Annotated[int, Field(gt=0, lt=65536)]
+    port: Annotated[int, Within(gt=0, lt=65536)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -144,10 +143,10 @@ class WholeConfig:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ImportAccounting:
     # Names the file, so that importing it again adds only what is new.
-    source: Annotated[str, Field(max_length=64)]
+    source: Annotated[str, Within(max_length=64)]
     # How many records come before these.
     position: Number = 0
-    lines: Annotated[tuple[str, ...], Field(max_length=1000)] = ()
+    lines: Annotated[tuple[str, ...], Within(max_length=1000)] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -169,4 +168,4 @@ class Output:
     task: Number = 1
     stream: Literal["stdout", "stderr"] = "stdout"
     # Negative to count from the end.
-    offset: Annotated[int, Field(gt=-(1 << 62), lt=1 << 62)] = 0
+    offset: Annotated[int, Within(gt=-(1 << 62), lt=1 << 62)] = 0

@@ -9,16 +9,16 @@ by credit, so that a signal never waits behind input that the task is not readin
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import Field
+from gridlite.gdi.checking import Within
 
-Size = Annotated[int, Field(ge=0, lt=1 << 16)]
+Size = Annotated[int, Within(ge=0, lt=1 << 16)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Terminal:
     rows: Size
     columns: Size
-    kind: Annotated[str, Field(pattern=r"^[\w.+-]{0,100}$")] = ""
+    kind: Annotated[str, Within(pattern=r"^[A-Za-z0-9_.+-]*$", max_length=100)] = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,11 +42,11 @@ class Input:
 
 @dataclass(frozen=True, slots=True)
 class Signal:
-    number: Annotated[int, Field(gt=0, le=64)]
+    number: Annotated[int, Within(gt=0, le=64)]
 
 
 @dataclass(frozen=True, slots=True)
 class Alarm:
     """From another host of the job: a hard limit was passed there."""
 
-    reason: Annotated[str, Field(max_length=1000)]
+    reason: Annotated[str, Within(max_length=1000)]

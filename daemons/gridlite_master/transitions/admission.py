@@ -3,7 +3,6 @@
 import dataclasses
 import difflib
 import re
-import sys
 from collections.abc import Iterable
 
 from gridlite.errors import Refusal
@@ -63,9 +62,6 @@ def admit(cluster: Cluster, owner: Caller, spec: JobSpec) -> JobSpec:
         raise Refusal(f'job rejected: the user "{owner.user}" is not a deadline initiation user')
     return dataclasses.replace(
         spec,
-        name=sys.intern(spec.name),
-        command=sys.intern(spec.command),
-        cwd=sys.intern(spec.cwd),
         project=_project(site, owner, spec.project),
         hard_resources=_resources(site, spec.hard_resources, soft=False),
         soft_resources=_resources(site, spec.soft_resources, soft=True),

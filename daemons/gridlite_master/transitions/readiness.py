@@ -2,6 +2,8 @@
 
 import dataclasses
 import heapq
+from functools import lru_cache
+from typing import Any
 
 from gridlite.model.jobs import JobSpec
 from gridlite.model.tasks import NO_TASKS, TaskSet
@@ -10,16 +12,18 @@ from gridlite_master.state.jobs import NOBODY, NOTHING, Job
 from gridlite_master.transitions.accounting import note_doomed, note_over
 from gridlite_master.transitions.lines import join_line, leave_line
 
+_OFTEN_ALIKE = "name", "command", "cwd", "stdout", "stderr", "hard_resources", "hard_queues"
+
 
 def add_job(cluster: Cluster, job: Job) -> None:
-    job.spec = _with_shared_blobs(cluster, job.spec)
+    job.spec = _with_shared_parts(cluster, job.spec)
     job.owner = cluster.shared_owner(job.owner)
     cluster.jobs[job.id] = job
     cluster.jobs_per_user[job.owner.user] += 1
 
 
 def replace_spec(cluster: Cluster, job: Job, spec: JobSpec) -> None:
-    old, job.spec = job.spec, _with_shared_blobs(cluster, spec)
+    old, job.spec = job.spec, _with_shared_parts(cluster, spec)
     _drop_blobs(cluster, old)
     leave_line(cluster, job)
     cluster.save("job", job.id)
@@ -124,11 +128,16 @@ def _remove_job(cluster: Cluster, job: Job) -> None:
         cluster.finished.popleft()
 
 
-def _with_shared_blobs(cluster: Cluster, spec: JobSpec) -> JobSpec:
+def _with_shared_parts(cluster: Cluster, spec: JobSpec) -> JobSpec:
     script, environment = cluster.keep_blob(spec.script), cluster.keep_blob(spec.environment)
-    if script is spec.script and environment is spec.environment:
-        return spec
-    return dataclasses.replace(spec, script=script, environment=environment)
+    alike = {name: _shared(value) for name in _OFTEN_ALIKE if (value := getattr(spec, name))}
+    return dataclasses.replace(spec, script=script, environment=environment, **alike)
+
+
+@lru_cache(4096)
+def _shared(value: Any) -> Any:
+    """The first of the recent values that are equal to it."""
+    return value
 
 
 def _drop_blobs(cluster: Cluster, spec: JobSpec) -> None:
