@@ -64,6 +64,7 @@ def _load(module: str) -> Callable[[list[str]], int]:
         del sys.modules["datetime"]
     main: Callable[[list[str]], int] = __import__(module, fromlist=["main"]).main
     gc.freeze()
+    gc.set_threshold(100_000)
     gc.enable()
     return main
 

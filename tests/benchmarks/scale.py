@@ -3,6 +3,12 @@
 python -m benchmarks.scale [NAME...]
 """
 
+import os
+import random
+import signal
+import tempfile
+import postgres
+from harness import GRIDLITE, SharedCluster, free_port, until
 import asyncio
 import contextlib
 import gc
@@ -210,7 +216,32 @@ async def history():
         )
 
 
-BENCHMARKS = {each.__name__: each for each in (many_hosts, long_queue, core, history)}
+def _time_a_takeover(server, fault):
+    with tempfile.TemporaryDirectory() as folder:
+        cluster = SharedCluster(folder)
+        cluster.start()
+        cluster.move_spool(server.new_database())
+        cluster.allow_root_jobs()
+        cluster.ok("qconf", "-ah", "node2")
+        cluster.ok(GRIDLITE, "standby", "--port", free_port(), env=cluster.on("node2"))
+        time.sleep(random.uniform(2, 3))
+        started = time.monotonic()
+        os.kill(cluster.pid("master"), fault)
+        until(lambda: not cluster.run("qsub", "-sync", "y", "-cwd", "-b", "y", "true").returncode)
+        seconds = time.monotonic() - started
+        for process in cluster.processes():
+            process.kill()
+        return seconds
+
+
+async def failover():
+    with postgres.running() as server:
+        for fault, word in (signal.SIGKILL, "is killed"), (signal.SIGSTOP, "freezes"):
+            worst = max(_time_a_takeover(server, fault) for _ in range(3))
+            row(f"The leader {word}: until a new job has run, worst of 3 (s)", f"{worst:.1f}")
+
+
+BENCHMARKS = {each.__name__: each for each in (many_hosts, long_queue, core, history, failover)}
 
 if __name__ == "__main__":
     print("| Measure | gridlite |\n| --- | ---: |")

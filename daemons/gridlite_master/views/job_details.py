@@ -19,6 +19,7 @@ from gridlite_master.views.paging import Item, Page, Step
 from gridlite_master.views.usage import usage_of
 
 _TASK_COST = 15
+_PLAN_COST = 3000
 
 
 def describe_jobs(cluster: Cluster, caller: Caller, request: DescribeJobs) -> Page:
@@ -42,6 +43,7 @@ def _steps(cluster: Cluster, caller: Caller, request: DescribeJobs) -> Iterator[
             reasons, cost = obstacles.of(job)
             item = _job_item(cluster, caller, job) | {"obstacles": reasons}
             item["expected_start"] = obstacles.expected_start(job)
+            cost += _PLAN_COST * bool(job.line and job.line.first == job.id)
             yield (job.id, 0), [item], cost + paging.cost_of(item)
         doomed = [job.tasks.id_at(job.pending[0])] if job.doom and job.pending else []
         for task in sorted(
