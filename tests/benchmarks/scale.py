@@ -3,26 +3,25 @@
 python -m benchmarks.scale [NAME...]
 """
 
-import os
-import random
-import signal
-import tempfile
-import postgres
-from harness import GRIDLITE, SharedCluster, free_port, until
 import asyncio
 import contextlib
 import gc
 import multiprocessing
+import os
+import random
 import resource
+import signal
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 import uvloop
 
+import postgres
 from benchmarks.fleet import fleet_of, with_hosts
 from gridlite.formats.accounting import Record, to_line
 from gridlite.model.config.resolve import resolve
@@ -32,6 +31,7 @@ from gridlite_master.spool.location import open_spool
 from gridlite_master.state.effects import Effects, HistoryEntry
 from gridlite_master.transitions.configure import install
 from gridlite_master.transitions.scheduling import schedule
+from harness import GRIDLITE, SharedCluster, free_port, until
 from world import World
 
 USERS, CLASSES = 100, 1000

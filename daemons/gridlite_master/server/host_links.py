@@ -1,5 +1,6 @@
 """The master's TCP port: execds' links, hosts that join, and pings."""
 
+import asyncio
 import ipaddress
 import logging
 import socket
@@ -34,6 +35,7 @@ MAX_RELAYED = 8192
 class Port:
     def __init__(self, master: Master) -> None:
         self._master = master
+        self._turnstile = asyncio.Lock()
         self._hosts = master.bounds.of_descriptors("host connections", 1 / 2, MAX_HOSTS)
         lobby = Lobby(master.bounds.of_descriptors("handshakes", 1 / 8, MAX_LOBBY), self._admit)
         listening = listen_tcp("127.0.0.1" if master.cell.private else "", master.port)
@@ -44,6 +46,9 @@ class Port:
 
     async def _admit(self, connection: socket.socket, purpose: bytes, _: RunKey) -> None:
         master = self._master
+        # A handshake takes milliseconds, so a thousand hosts at once would stall the loop.
+        async with self._turnstile:
+            await asyncio.sleep(0.001)
         if purpose == preamble.AUTHORITY:
             connection.send(preamble.GO_ON + encode("ok", master.authority.certificate))
         elif purpose == preamble.PING:
