@@ -79,12 +79,14 @@ class Fleet:
         save_objects(cluster, {}, objects)
         install(cluster, objects, resolve(objects))
         authority, self._keys = loading.authority_of(cluster), {}
-        for name in self.runs:
+        for name in *self.runs, "probe":
             key, public_key = new_key()
             own = authority.certify(f"host:{name}:1", public_key) + key
             self._keys[name] = tls.context(False, authority.certificate, own)
             cluster.members[name] = "1"
             cluster.save("member", name)
+        # What a process needs to speak as the last of them.
+        self.probe = self.cell.master_port, authority.certificate, own
         with contextlib.closing(open_spool(self.cell, "", create=True)) as spool:
             spool.commit(list(snapshot(cluster, cluster.effects.changed)), [])
 

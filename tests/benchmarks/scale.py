@@ -24,8 +24,11 @@ import uvloop
 import postgres
 from benchmarks.fleet import fleet_of, with_hosts
 from gridlite.formats.accounting import Record, to_line
+from gridlite.gdi import preamble, tls
+from gridlite.gdi.link import Link
 from gridlite.model.config.resolve import resolve
 from gridlite.model.jobs import Caller
+from gridlite.model.runs import Address
 from gridlite_cli.session import Session
 from gridlite_master.spool.location import open_spool
 from gridlite_master.state.effects import Effects, HistoryEntry
@@ -84,24 +87,38 @@ async def many_hosts():
         )
 
 
-def _probe(stop, worst):
-    session = Session()
-    while not stop.wait(0.005):
+class _Deaf(Link):
+    def on_frame(self, frame):
+        pass
+
+
+async def _ask_on_and_on(port, authority, own, stop, worst):
+    """A host's request is answered in the cycle that reads it, so its delay is the loop's stall."""
+    keys, greeting = tls.context(False, authority, own), preamble.make(preamble.HOST)
+    link = await tls.dial(Address("127.0.0.1", port), greeting, keys, _Deaf())
+    link.send("hello", {"port": 1, "incarnation": "1", "runs": [], "load": {"values": {}}})
+    while not stop.is_set():
         started = time.monotonic()
-        session.ask("show_config", {"view": "names", "kind": "pe"})
+        await link.request("welcome")
         worst.value = max(worst.value, time.monotonic() - started)
+        await asyncio.sleep(0.005)
+
+
+def _probe(*arguments):
+    uvloop.run(_ask_on_and_on(*arguments))
 
 
 @contextlib.contextmanager
-def slowest_answer():
+def slowest_answer(fleet):
     stop, worst = NEW_PROCESS.Event(), NEW_PROCESS.Value("d", 0)
-    probe = NEW_PROCESS.Process(target=_probe, args=(stop, worst))
+    probe = NEW_PROCESS.Process(target=_probe, args=(*fleet.probe, stop, worst))
     probe.start()
     try:
         yield worst
     finally:
         stop.set()
         probe.join()
+    assert worst.value, "the probe got no answer"
 
 
 async def _long_queue(jobs):
@@ -117,7 +134,7 @@ async def _long_queue(jobs):
                     "submit", {"spec": NULL_JOB | request | {"array": (1, 50, 1)}}, user
                 )
 
-        with slowest_answer() as submitting:
+        with slowest_answer(fleet) as submitting:
             await asyncio.gather(*(submit(range(first, jobs, 32)) for first in range(32)))
         size = (fleet.master.memory_info().rss - idle) / jobs
         fleet.kill_master()
@@ -126,7 +143,7 @@ async def _long_queue(jobs):
         await fleet.start_master()
         restart = time.monotonic() - started
         await fleet.all_connected()
-        with slowest_answer() as dispatching:
+        with slowest_answer(fleet) as dispatching:
             await asyncio.sleep(2)
             await asyncio.to_thread(Session().ask, "modify", queues | {"verb": "enable"})
             await rate_of(fleet, 5000)
@@ -141,7 +158,7 @@ async def long_queue():
         "100,000 queued: dispatches (per s), and against 1,000 queued",
         f"{rate:,.0f}, {rate / short_rate:.0%}",
     )
-    row("100,000 queued: slowest answer to a probe (ms)", f"{stall * 1000:.0f}")
+    row("100,000 queued: longest stall of the loop (ms)", f"{stall * 1000:.0f}")
     row("100,000 queued: restart (s)", f"{restart:.1f}")
     row("100,000 queued: memory for each job (KiB)", f"{size / 1024:.2f}")
 
