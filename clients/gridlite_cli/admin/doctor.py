@@ -16,7 +16,6 @@ from gridlite.errors import Refusal
 from gridlite.health import Finding
 from gridlite.text import printable
 from gridlite_cli.admin import layout
-from gridlite_cli.admin.private import local_hosts
 from gridlite_cli.output import advise, out
 from gridlite_cli.session import Session
 
@@ -55,7 +54,7 @@ def examine(_: Namespace) -> int:
 
 def _on_this_machine(head: Cell) -> Iterator[Finding]:
     expected = [(head, "master")] if layout.is_head(head) else []
-    for cell, name in expected + [(cell, "execd") for cell in local_hosts(head)]:
+    for cell, name in expected + [(cell, "execd") for cell in layout.local_hosts(head)]:
         with contextlib.suppress(PermissionError):
             if daemon.running_pid(cell, name) is None:
                 trouble = f"gridlite-{name} is not running on {cell.host}"
@@ -77,12 +76,9 @@ def _without_a_master(cell: Cell, refusal: Refusal) -> Iterator[Finding]:
             trouble = f"another program listens on port {cell.master_port}"
             yield Finding("ports", trouble, "stop it; `ss -ltnp` names it")
     elif layout.has_joined(cell):
-        cure = (
-            f"its certificate may have lapsed: `gridlite token --host {cell.host}`, then join again"
-        )
-        yield Finding(
-            "certificates", f"the master's port is open, but {cell.host} is not let in", cure
-        )
+        trouble = f"the master's port is open, but {cell.host} is not let in"
+        cure = f"`gridlite token --host {cell.host}`, then join again"
+        yield Finding("certificates", trouble, f"its certificate may have lapsed: {cure}")
 
 
 def _of_the_cluster(status: dict[str, Any]) -> Iterator[Finding]:

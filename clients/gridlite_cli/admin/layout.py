@@ -86,3 +86,12 @@ def has_joined(cell: Cell) -> bool:
 
 def is_head(cell: Cell) -> bool:
     return os.path.isdir(cell.master_dir)
+
+
+def local_hosts(head: Cell) -> list[Cell]:
+    """The hosts whose execd belongs on this machine."""
+    if not head.private:
+        return [head] if has_joined(head) else []
+    names = sorted(os.listdir(head.state_dir), key=lambda name: (len(name), name))
+    spelled = (head.master_host if name == head.master_host.lower() else name for name in names)
+    return [cell for name in spelled if has_joined(cell := Cell(head.root, name))]

@@ -32,7 +32,7 @@ def up(options: Namespace) -> int:
         head = _prepare(root)
         master = daemons.start(head, "master")
         layout.write_common_files(head)
-        before = [cell.host for cell in local_hosts(head)]
+        before = [cell.host for cell in layout.local_hosts(head)]
         names = before if before and not options.hosts else _host_names(head, options.hosts or 1)
         if names != before:
             import gridlite.certificates  # noqa: F401  (loads while the master does)
@@ -51,7 +51,7 @@ def up(options: Namespace) -> int:
 
 def down(options: Namespace) -> int:
     head = Cell.find()
-    hosts = local_hosts(head)
+    hosts = layout.local_hosts(head)
     with daemons.one_at_a_time(head.root if head.private else head.host_dir):
         if options.kill:
             _delete_running(head, hosts)
@@ -62,15 +62,6 @@ def down(options: Namespace) -> int:
     if jobs := _running_jobs(hosts):
         advise(f"{len(jobs)} jobs go on running, and are accounted after the next `gridlite up`")
     return 0
-
-
-def local_hosts(head: Cell) -> list[Cell]:
-    """The hosts whose execd belongs on this machine."""
-    if not head.private:
-        return [head] if layout.has_joined(head) else []
-    names = sorted(os.listdir(head.state_dir), key=lambda name: (len(name), name))
-    spelled = (head.master_host if name == head.master_host.lower() else name for name in names)
-    return [cell for name in spelled if layout.has_joined(cell := Cell(head.root, name))]
 
 
 def _up_shared(cell: Cell, options: Namespace) -> int:
@@ -103,7 +94,7 @@ def _prepare(root: str) -> Cell:
         is_chosen = "SGE_QMASTER_PORT" in os.environ
         port = str(head.master_port if is_chosen or _is_free(head.master_port) else _free_port())
         if port != head.settings["master_port"]:
-            daemons.stop(local_hosts(head), "execd")
+            daemons.stop(layout.local_hosts(head), "execd")
             layout.write_bootstrap(root, head.settings | {"master_port": port})
     return Cell(root, head.master_host)
 

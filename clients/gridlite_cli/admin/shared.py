@@ -87,9 +87,8 @@ def join(options: Namespace) -> int:
     root = _root()
     if options.slots and options.submit_only:
         raise Refusal("give --slots or --submit-only, not both", status=2)
-    pin, dot, secret = (sys.stdin.readline() if options.token == "-" else options.token).partition(
-        "."
-    )
+    given = sys.stdin.readline() if options.token == "-" else options.token
+    pin, dot, secret = given.partition(".")
     if not dot:
         raise Refusal("that is not a token", "`gridlite token` on the head prints one")
     known = Cell(root) if has_cell(root) else None

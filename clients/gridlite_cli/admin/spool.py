@@ -27,9 +27,10 @@ def backup(options: Namespace) -> int:
     # Under another name until it is whole, so that an older backup is never lost to half a new one.
     with tempfile.TemporaryDirectory(prefix=".backup.", dir=folder) as scratch:
         with open(os.open(f"{scratch}/new", os.O_WRONLY | os.O_CREAT, 0o600), "wb", 0) as file:
-            while (part := session.ask("backup", {"id": id, "offset": file.tell()}, slow=True))[
-                "data"
-            ]:
+            while True:
+                part = session.ask("backup", {"id": id, "offset": file.tell()}, slow=True)
+                if not part["data"]:
+                    break
                 id = part["id"]
                 file.write(part["data"])
             os.fsync(file.fileno())

@@ -8,7 +8,6 @@ from gridlite import daemon
 from gridlite.cell import Cell
 from gridlite.text import printable
 from gridlite_cli.admin import layout, services
-from gridlite_cli.admin.private import local_hosts
 from gridlite_cli.drmaa import build as drmaa
 from gridlite_cli.output import out
 from gridlite_cli.session import Session
@@ -19,7 +18,7 @@ def show(_: Namespace) -> int:
     head = Cell.find()
     out(f"cluster  {head.root} ({'private' if head.private else 'shared'}, cell {head.name})")
     expected = [(head, "master")] if layout.is_head(head) else []
-    expected += [(cell, "execd") for cell in local_hosts(head)]
+    expected += [(cell, "execd") for cell in layout.local_hosts(head)]
     all_run = True
     for cell, name in expected:
         with contextlib.suppress(PermissionError):
@@ -27,9 +26,8 @@ def show(_: Namespace) -> int:
             all_run &= pid is not None
             state = "not running" if pid is None else f"pid {pid}"
             in_journal = services.are_used(cell) and f"`journalctl -u gridlite-{name}`"
-            out(
-                f"{name:<8} {state} on {cell.host}, log {in_journal or daemon.log_path(cell, name)}"
-            )
+            log = in_journal or daemon.log_path(cell, name)
+            out(f"{name:<8} {state} on {cell.host}, log {log}")
     library = drmaa.library_path(head)
     out(f"drmaa    {library if os.path.exists(library) else 'not built: ' + drmaa.HOW_TO_GET}")
     status = Session(head).ask("status")
@@ -42,12 +40,8 @@ def show(_: Namespace) -> int:
         way = "cgroups" if host.get("uses_cgroups") else "sampling (no cgroups)"
         notes = f", limits by {way}" * bool(is_up and slots)
         notes += f"; {host['trouble']}" if host.get("trouble") else ""
-        out(
-            printable(
-                f"host     {name}: {'up' if is_up else 'DOWN'}, {used} "
-                f"of {slots} slots in use{notes}"
-            )
-        )
+        state = "up" if is_up else "DOWN"
+        out(printable(f"host     {name}: {state}, {used} of {slots} slots in use{notes}"))
     if status["trouble"]:
         out(f"trouble  {status['trouble']}")
     return int(not all_run or bool(status["trouble"]))

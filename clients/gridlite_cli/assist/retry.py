@@ -27,17 +27,13 @@ def retry(options: Namespace) -> int:
     session = Session()
     old = jobs_named(session, options.job)[-1]
     new = session.ask("retry", {"job": old, "changes": request.changes()})
+    subject = f'{new["job"]} ("{printable(new["name"])}") has been submitted'
     if "-terse" in request.switches:
         out(str(new["job"]))
     elif new["tasks"]:
         tasks = new["tasks"] if len(new["tasks"]) < 200 else f"{new['count']} in all"
-        out(
-            printable(
-                f'Your job-array {new["job"]} ("{new["name"]}") has been submitted, '
-                f"with the failed tasks of job {old}: {tasks}"
-            )
-        )
+        out(f"Your job-array {subject}, with the failed tasks of job {old}: {tasks}")
     else:
-        out(printable(f'Your job {new["job"]} ("{new["name"]}") has been submitted'))
+        out(f"Your job {subject}")
     advise("\n".join(request.warnings))
     return 0

@@ -13,7 +13,7 @@ from gridlite_cli.submission.waiting import signal_name
 TAIL_LINES = 10
 TAIL_BYTES = 4096
 # Less may be no more than the size of the shepherd that the job was forked from.
-NOTABLE_BYTES = 48 << 20
+NOTABLE_BYTES = 32 << 20
 _EXIT_MEANINGS = {126: "a program could not be run", 127: "a command was not found"}
 
 

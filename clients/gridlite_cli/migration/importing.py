@@ -40,10 +40,9 @@ def run(options: Namespace) -> int:
     copies = {name: read_bytes(f"{common}/{name}") for name in _COPIED if name in there}
     accounting = options.accounting or (f"{common}/accounting" if "accounting" in there else "")
     source, count = _survey(accounting) if accounting else ("", 0)
-    done = (
-        session.ask("import_accounting", {"source": source}) if count and not options.dry_run else 0
-    )
-
+    done = 0
+    if count and not options.dry_run:
+        done = session.ask("import_accounting", {"source": source})
     out("This will:")
     for path, verb in plan.changes().items():
         out(printable(f"  {verb} {path}"))

@@ -48,16 +48,13 @@ def main(arguments: list[str]) -> int:
     if "-u" in options:
         options.setdefault("-o", []).extend(options.pop("-u"))
     selection, summary, job = Selection(options), Summary(options), options.last("-j")
+    chosen = (pair for pair in sources.records(options) if selection.takes(pair[0]))
     if "--json" in options:
         from gridlite_cli.qacct.as_json import show
 
-        show(
-            (pair for pair in sources.records(options) if selection.takes(pair[0])),
-            summary,
-            options,
-        )
-    for record, reason in () if "--json" in options else sources.records(options):
-        if selection.takes(record):
+        show(chosen, summary, options)
+    else:
+        for record, reason in chosen:
             summary.add(record)
             if "-j" in options:
                 out(describe(record))
@@ -67,12 +64,9 @@ def main(arguments: list[str]) -> int:
     if not job and "--json" not in options:
         print_lines(summary.lines())
     elif job and summary.is_empty and selection.tasks and is_number(job):
-        first, last, step = (
-            selection.tasks[0].start,
-            selection.tasks[0].stop,
-            selection.tasks[0].step,
-        )
-        raise Refusal(f"error: Job-array tasks {job}.{first}-{last - 1}:{step} not found")
+        tasks = selection.tasks[0]
+        span = f"{tasks.start}-{tasks.stop - 1}:{tasks.step}"
+        raise Refusal(f"error: Job-array tasks {job}.{span} not found")
     elif job and summary.is_empty:
         raise Refusal(f"error: job {'id' if is_number(job) else 'name'} {job} not found")
     return 0

@@ -1,4 +1,4 @@
-"""Prints the documents of --json. docs/json.md describes them."""
+"""Prints the documents of --json. docs/tools.md describes them."""
 
 import json
 import math

@@ -43,6 +43,7 @@ COLUMNS = {
     "queues": {"QUEUE": 0, "HOSTS": -6, "USED": -8, "FREE": -8, "CLOSED": -8, "SLOTS": -8},
     "users": {"USER": 0, "RUNNING": -9, "SLOTS": -9, "WAITING": -9, "HELD": -9, "ERROR": -9},
 }
+_UNITS = ("d", 86400), ("h", 3600), ("min", 60), ("s", 1)
 _STYLES = {"E": "red", "d": "red", "h": "dim", "r": "green", "s": "yellow", "S": "yellow"}
 
 
@@ -74,21 +75,10 @@ def _job(row: Row) -> Line:
     seconds = max(0, time.time() - row["time"])
     unit, size = next(pair for pair in _UNITS if seconds >= 2 * pair[1] or pair[0] == "s")
     age = f"{seconds // size:.0f} {unit}"
-    cells = (
-        str(row["id"]),
-        row["name"],
-        row["owner"],
-        row["state"],
-        str(row["slots"]),
-        age,
-        where,
-        row["tasks"],
-    )
+    identity = str(row["id"]), row["name"], row["owner"]
+    cells = *identity, row["state"], str(row["slots"]), age, where, row["tasks"]
     task = int(row["tasks"]) if where and row["tasks"] else None
     return Line((row["id"], task), cells, _STYLES.get(row["state"].lstrip("R")[0], ""))
-
-
-_UNITS = ("d", 86400), ("h", 3600), ("min", 60), ("s", 1)
 
 
 def _hosts(hosts: list[Row], instances: list[Row]) -> list[Line]:
