@@ -82,10 +82,14 @@ class Cluster:
 
     def move_spool(self, url):
         self.ok(GRIDLITE, "spool", "-", input=url, daemons=True)
+        self.wait_for_hosts()
 
     def up(self):
-        """Starts whichever daemons are not running, and waits for all hosts."""
+        """Starts whichever daemons are not running."""
         self.ok(GRIDLITE, "up", daemons=True)
+        self.wait_for_hosts()
+
+    def wait_for_hosts(self):
         until(lambda: "DOWN" not in self.ok(GRIDLITE, "status"), "the hosts")
 
     def popen(self, *words, env=None, user=None, daemons=False, **options):
@@ -314,6 +318,7 @@ class SharedCluster(Cluster):
 
     def move_spool(self, url):
         self.ok(GRIDLITE, "spool", "-", input=url, env=self.on(self.head))
+        self.wait_for_hosts()
 
     def join(self, host, token, *flags):
         return self.run(GRIDLITE, "join", "127.0.0.1", token, *flags, env=self.on(host))

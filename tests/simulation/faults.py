@@ -20,6 +20,7 @@ from gridlite_master.transitions.delete import delete
 from gridlite_master.transitions.endings import on_report
 from gridlite_master.transitions.hosts import on_host_lost
 from gridlite_master.transitions.modify import modify
+from gridlite_master.transitions.queues import refresh_host
 from gridlite_master.transitions.scheduling import schedule
 from gridlite_master.transitions.selection import Chosen
 from simulation import plain_matcher
@@ -120,6 +121,7 @@ class Simulation(World):
         }  # fmt: skip
         for action in self.rng.choices(list(actions), list(actions.values()), k=STEPS):
             action()
+            self._check_queue_states_are_fresh()
             self._schedule_and_check()
         self._heal()
         self._check_the_end()
@@ -179,7 +181,7 @@ class Simulation(World):
                     self._modify(rng.choice(["suspend", "unsuspend", "reschedule"]), str(job.id))
                 case 4:
                     self._modify(
-                        rng.choice(["disable", "enable", "enable"]),
+                        rng.choice(["disable", "enable", "enable", "clear", "clear", "clear"]),
                         f"*@{rng.choice(self.hosts).name}",
                     )
         except Refusal:
@@ -227,6 +229,7 @@ class Simulation(World):
             endings = [{}] * 6 + [{"exit_status": 3}, {"failed": Failure.LOST, "fate": "lost"}]
             endings += [{"failed": 25, "exit_status": 99, "fate": "requeue"}]
             endings += [{"failed": 30, "exit_status": 100, "fate": "job_error"}]
+            endings += [{"failed": Failure.EPILOG, "fate": "queue_error"}]
             host.end(self.rng.choice(led), **self.rng.choice(endings))
 
     def connect(self, host=None):
@@ -261,6 +264,14 @@ class Simulation(World):
     def reconfigure(self):
         self.set("queue", "all.q", "seq_no", self.rng.randint(0, 9))
 
+    def _check_queue_states_are_fresh(self):
+        """They are worked out only when a cause changes, so a forgotten cause shows here."""
+        layout = self.cluster.layout
+        kept = [each.letters for each in layout.instances.values()], list(layout.open)
+        for host in self.hosts:
+            refresh_host(self.cluster, self.cluster.hosts[host.name])
+        assert kept == ([each.letters for each in layout.instances.values()], layout.open)
+
     def _schedule_and_check(self):
         cluster = self.cluster
         if not cluster.wants_scheduling:
@@ -278,6 +289,7 @@ class Simulation(World):
         cluster = self.cluster
         self._modify("enable", "*")
         for _ in range(3000):
+            self._modify("clear", "all.q")
             for job in list(cluster.jobs.values()):
                 if job.holds:
                     alter(cluster, MANAGER, Chosen(job, None), Alter(release="u"))

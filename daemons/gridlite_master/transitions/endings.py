@@ -98,6 +98,7 @@ def _finish(cluster: Cluster, run: Run) -> None:
         cause = f"as result of job {job.id}'s failure at host {run.lead.host}"
         instance.state.error = f"queue {instance.queue} marked QERROR {cause}\n{ending.reason}"
         cluster.save("queue", instance.name)
+        refresh_host(cluster, instance.host)
         if ending.failed in (Failure.PE_STOP, Failure.EPILOG):  # the job itself has run
             ending.fate = "done"
     detach(cluster, run)
