@@ -65,7 +65,7 @@ def test_every_task_runs_once_with_the_master_stopped(make_cluster, case):
         echo > ready; until [ -e released ]; do sleep 0.05; done
         for n in $(seq {TASKS}); do
             ./faulty -inherit -nostdin local$((n % 2 + 1)) "echo $n >> ran" || echo failed &
-        done; wait; echo > done"""
+        done; wait; cp $cache left 2> /dev/null; echo > done"""
     (cluster.work / "asked").touch()
     cluster.submit("-pe", "mpi", TASKS, "-j", "y", "-o", "out", cluster.script("storm", script))
     cluster.read("ready")
@@ -77,6 +77,8 @@ def test_every_task_runs_once_with_the_master_stopped(make_cluster, case):
     assert sorted(map(int, cluster.read("ran").split())) == list(range(1, TASKS + 1))
     assert len((cluster.work / "asked").read_text().split()) <= most_requests
     assert not (cluster.work / "executed").exists()
+    if most_requests <= 1:
+        assert (cluster.work / "left").read_text() == "builtin\n"
 
 
 def test_with_nobody_to_ask_there_is_an_error_and_nothing_is_run(cluster):
