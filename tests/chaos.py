@@ -236,8 +236,8 @@ def main(jobs=10_000, kills=200, seed=1):
             cluster.start()
             chaos.run()
             verdict = chaos.verdict()
-            left = [*cluster.tmp.glob("*/*")]
-            verdict["WRONG: folders left behind"] += len(left)
+            for left in cluster.tmp.glob("*/*"):
+                verdict[f"WRONG: left behind: {left.relative_to(cluster.tmp)}"] += 1
             verdict["WRONG: tracebacks in the logs"] += cluster.logs().count("Traceback")
         finally:
             if "Traceback" in (logs := cluster.logs()):

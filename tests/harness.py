@@ -222,11 +222,26 @@ class Cluster:
     def restart_master(self, code=""):
         """The master alone, altered by `code`."""
         self.kill("master")
-        launcher = self.host_dir(self.head) / "gridlite-master"
-        master = self.popen(self.altered(launcher, "master", code), "--detach", daemons=True)
-        assert master.stdout.read() == "ready", master.stderr.read()
-        self._started.remove(master)
-        threading.Thread(target=master.communicate, daemon=True).start()
+        self._start_altered("master", code)
+
+    def restart_shepherds(self, code):
+        """Their parent, altered by `code`. execd is stopped meanwhile, so that it starts none."""
+        self.ok("qrsh", "true")
+        execd, old = self.pid("execd"), self.pid("shepherd")
+        os.kill(execd, signal.SIGSTOP)
+        try:
+            os.kill(old, signal.SIGTERM)
+            until(lambda: not is_alive(old), "the shepherds' parent to retire")
+            self._start_altered("shepherd", code)
+        finally:
+            os.kill(execd, signal.SIGCONT)
+
+    def _start_altered(self, daemon, code):
+        program = self.altered(self.host_dir(self.head) / f"gridlite-{daemon}", daemon, code)
+        process = self.popen(program, "--detach", daemons=True)
+        assert process.stdout.read() == "ready", process.stderr.read()
+        self._started.remove(process)
+        threading.Thread(target=process.communicate, daemon=True).start()
 
     def bounds(self, daemon="qmaster", host=None):
         """From qping, by name: [now, bound, peak, refusals]."""

@@ -11,18 +11,25 @@ from gridlite_shepherd.processes import Processes
 _REMOVE = 'rm -rf --one-file-system -- "$1" || { chmod -R u+rwX -- "$1"; rm -rf -- "$1"; }'
 
 
-def make(order: Order, owner: Account) -> str:
-    """If something that is not the job's has the usual name, the folder gets another."""
+def make(order: Order, owner: Account, note: str) -> str:
+    """If something that is not the job's has the usual name, the folder gets another.
+
+    `note` is made a link to it beforehand, for whoever clears up should this shepherd die.
+    """
     usual = f"{order.methods.tmpdir.rstrip('/')}/{order.key.job}.{order.key.task}.{order.queue}"
     path = usual
     while True:
-        try:
-            os.mkdir(path, 0o700)
-            break
-        except FileExistsError:
-            if order.peers and _is_shared_with_peer(path, owner):
-                return path
-            path = f"{usual}.{os.urandom(4).hex()}"
+        if not os.path.lexists(path):
+            os.symlink(path, note)
+            try:
+                os.mkdir(path, 0o700)
+                break
+            except FileExistsError:
+                os.unlink(note)
+        if order.peers and _is_shared_with_peer(path, owner):
+            os.symlink(path, note)
+            return path
+        path = f"{usual}.{os.urandom(4).hex()}"
     descriptor = os.open(path, os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         if not os.getuid():

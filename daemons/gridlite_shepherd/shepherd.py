@@ -141,8 +141,7 @@ class Shepherd:
             try:
                 if leaf:
                     leaf.create(order.slots_here, order.limits)
-                tmpdir = scratch.make(order, owner)
-                os.symlink(tmpdir, f"{folder.path}/tmpdir")
+                tmpdir = scratch.make(order, owner, f"{folder.path}/tmpdir")
                 place = Workplace(self._cell, order, folder, owner, tmpdir)
                 place.write_files()
                 supervisor = self._supervisor = Supervisor(place, self._processes, reporter)

@@ -62,6 +62,14 @@ def test_a_job_that_dies_with_its_shepherd_is_reported_and_cleared_up(cluster, p
     assert not list(cluster.tmp.glob("*/*"))
 
 
+def test_a_shepherd_that_dies_just_after_making_tmpdir_leaves_none(cluster):
+    fault = "import os, signal; os.fchmod = lambda *_: signal.raise_signal(signal.SIGKILL)"
+    cluster.restart_shepherds(fault)
+    cluster.wait_gone(job := cluster.submit("-b", "y", "true"))
+    assert cluster.records(job)[0]["failed"].startswith("19")
+    assert not list(cluster.tmp.glob("*/*"))
+
+
 def test_a_rerunnable_job_runs_again_after_its_shepherd_dies(cluster):
     job = cluster.submit("-r", "y", "-b", "y", JOB)
     shepherd_of(cluster.read("starts")).kill()
