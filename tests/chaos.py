@@ -193,7 +193,10 @@ class Chaos:
             if record["pe_taskid"] is None:
                 records[record["jobnumber"]].append(record)
         for id, (_, rerun, status) in self.submitted.items():
-            found[self._judge(records[id], starts[id], ends[id], rerun, status)] += 1
+            found[outcome := self._judge(records[id], starts[id], ends[id], rerun, status)] += 1
+            if outcome.startswith("WRONG"):
+                print(f"job {id}: {outcome}; {rerun=}, {starts[id]} starts, ends {ends[id]}")
+                print(*records[id], sep="\n")
         return +found
 
     def _judge(self, records, starts, ends, rerun, status):
@@ -212,7 +215,7 @@ class Chaos:
             return (
                 "died with its shepherd, and reported as failed"
                 if is_fair
-                else f"WRONG: {records[-1]}"
+                else "WRONG: failed for no fair reason"
             )
         if not ends or not ends[-1] == records[-1]["exit_status"] == status:
             return "WRONG: its record differs from its marks"

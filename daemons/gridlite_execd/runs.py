@@ -193,7 +193,9 @@ class Runs:
     def _refuse(self, key: RunKey, reason: str) -> None:
         """Not kept on disk: if this is lost, the master sends the order again."""
         self._set_trouble(reason)
-        ending = Ending(failed=Failure.BEFORE_JOB.value, reason=reason, fate="requeue")
+        ending = Ending(
+            failed=Failure.BEFORE_JOB.value, reason=reason, fate="requeue", has_begun=False
+        )
         if self._send:
             self._send("report", dump(Report(key=key, number=1, ending=ending)))
 

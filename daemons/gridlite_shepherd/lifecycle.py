@@ -46,7 +46,7 @@ INTERRUPTIBLE = Step.PROLOG, Step.PE_START, Step.JOB, Step.SERVE_TASKS
 
 class Lifecycle:
     def __init__(self, order: Order) -> None:
-        self.ending = Ending()
+        self.ending = Ending(has_begun=False)
         self.is_stopping = False
         self._order = order
         self._begun: list[Step] = []
@@ -57,6 +57,7 @@ class Lifecycle:
             step = self._remaining.pop(0)
             if self._applies(step):
                 self._begun.append(step)
+                self.ending.has_begun |= step in INTERRUPTIBLE
                 return step
         return None
 

@@ -130,6 +130,7 @@ class Shepherd:
                     ending = await self._supervise(folder, order, owner, reporter)
                 except _CannotPrepare as error:
                     ending.reason, ending.fate = error.args
+                    ending.has_begun = False
         await reporter.finish(ending)
 
     async def _supervise(
@@ -146,7 +147,7 @@ class Shepherd:
                 place.write_files()
                 supervisor = self._supervisor = Supervisor(place, self._processes, reporter)
             except OSError as error:
-                cause = f"{error.filename}: {error.strerror}"
+                cause = f"{error.filename or folder.path}: {error.strerror}"
                 # A full disk may have room again soon, so it does not close the queue for good.
                 fate = "requeue" if error.errno == errno.ENOSPC else "queue_error"
                 raise _CannotPrepare(

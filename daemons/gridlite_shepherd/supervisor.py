@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 
 from gridlite.gdi.link import in_background
 from gridlite.model.runs import Control, Ending, Failure
@@ -12,6 +12,7 @@ from gridlite_shepherd import commands
 from gridlite_shepherd.child import Launch
 from gridlite_shepherd.lifecycle import INTERRUPTIBLE, Exit, Lifecycle, Step
 from gridlite_shepherd.meter import Meter
+from gridlite_shepherd.peers import ANNOUNCE_SECONDS
 from gridlite_shepherd.processes import Process, Processes
 from gridlite_shepherd.reporter import Reporter
 from gridlite_shepherd.tasks import Tasks
@@ -47,6 +48,7 @@ class Supervisor:
 
     async def run(self) -> Ending:
         ending = self._life.ending
+        await self._await_peers()
         ending.started_at = time.time()
         try:
             while step := self._life.next_step():
@@ -75,6 +77,20 @@ class Supervisor:
             self._stopped.set()
             self._life.stop()
             self._interrupt(gently=True)
+
+    async def _await_peers(self) -> None:
+        """So that a job which another of its hosts cannot take is queued again, unharmed."""
+        order = self._order
+        if self.tasks and order.leads and order.peers and order.pe and order.pe.control_slaves:
+            await self._unless_stopped(self.tasks.peers.announce("roll_call"), ANNOUNCE_SECONDS)
+
+    async def _unless_stopped(
+        self, work: Coroutine[None, None, object], seconds: float | None = None
+    ) -> None:
+        waits = in_background(work), in_background(self._stopped.wait())
+        await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        for wait in waits:
+            wait.cancel()
 
     async def _take(self, step: Step) -> Exit | None:
         order, tasks = self._order, self.tasks
@@ -107,10 +123,7 @@ class Supervisor:
             return await self._run_program(lambda: commands.job(self._place))
         exit = await self.tasks.serve_interactive(lambda qrsh: setattr(self, "_qrsh", qrsh))
         if self._qrsh:  # it may be slow to take the last of the output
-            waits = [in_background(e.wait()) for e in (self._qrsh.closed, self._stopped)]
-            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-            for wait in waits:
-                wait.cancel()
+            await self._unless_stopped(self._qrsh.closed.wait())
         return exit
 
     async def _run_program(self, make_launch: Callable[[], Launch]) -> Exit:

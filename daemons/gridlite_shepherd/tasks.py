@@ -164,6 +164,8 @@ class Tasks:
     def _on_request(self, visitor: Visitor, frame: Frame) -> None:
         if frame.kind == "rsh_command":
             visitor.send("ok", self._order.methods.rsh_command, frame.id)
+        elif frame.kind == "roll_call":
+            visitor.send("ok", None, frame.id)
         elif frame.kind == "end_tasks":
             visitor.serve(frame, self.end_all)
         elif frame.kind == "alarm":

@@ -175,6 +175,8 @@ class Ending:
     failed: int = 0
     reason: str = ""
     fate: Fate = "done"
+    # False if nothing at all was run, so that trying again is safe for any job.
+    has_begun: bool = True
     usage: Usage = field(default_factory=Usage)
 
 

@@ -119,6 +119,19 @@ def test_a_lane_of_short_tasks_is_never_refused_and_all_are_accounted(pair):
     assert len(pair.records(1)) == 161
 
 
+def test_a_job_that_one_of_its_hosts_cannot_take_is_not_begun_and_waits(pair):
+    (pair.tmp / "local2").rmdir()
+    job = pair.submit("-pe", "mpi", 8, "-masterq", "*@local1", "-b", "y", "echo >> starts")
+    until(lambda: pair.run("qselect", "-qs", "E").stdout == "all.q@local2\n", "the queue's error")
+    pair.wait_state(job, "qw")
+    assert not (pair.work / "starts").exists()
+    (pair.tmp / "local2").mkdir()
+    pair.ok("qmod", "-cq", "all.q")
+    pair.wait_gone(job)
+    assert pair.read("starts") == "\n"
+    assert [record["failed"].split()[0] for record in pair.records(job)] == ["1", "0"]
+
+
 def test_tasks_start_while_the_master_is_down_and_outlast_execd(pair):
     script = """
         qrsh -inherit local2 'echo > up; until [ -e released ]; do sleep 0.05; done; echo first' &

@@ -177,6 +177,8 @@ class RunRecord:
     # Why it must end early, and with which code of Failure.
     alarm: str = ""
     alarm_code: int = 0
+    # Trying again would not help, as when the job's owner is unknown on one of its hosts.
+    alarm_blames_job: bool = False
     deleted: bool = False
     rescheduled: bool = False
     suspended: bool = False

@@ -56,6 +56,8 @@ def end_share(cluster: Cluster, run: Run, host: str, ending: Ending) -> None:
     record = run.record
     record.shares[host].ended = True
     cluster.save("run", run.key)
+    if ending.fate == "queue_error":
+        _blame_queue(cluster, run, host, ending.reason)
     if host == run.lead.host:
         record.ending = ending
     else:
@@ -63,7 +65,8 @@ def end_share(cluster: Cluster, run: Run, host: str, ending: Ending) -> None:
         record.usage_elsewhere.add(ending.usage)
         if not run.is_stopping:
             why = ending.reason or f"its shepherd on host {host} ended"
-            raise_alarm(cluster, run, why, ending.failed or Failure.LOST)
+            record.alarm_blames_job = ending.fate == "job_error"
+            raise_alarm(cluster, run, why, Failure.LOST)
     if all(share.ended for share in record.shares.values()):
         _finish(cluster, run)
     else:
@@ -90,17 +93,19 @@ def may_rerun(cluster: Cluster, run: Run) -> bool:
     return not spec.transport and (by_default if spec.rerun is None else spec.rerun)
 
 
+def _blame_queue(cluster: Cluster, run: Run, host: str, reason: str) -> None:
+    instance = cluster.layout.granted(next(g for g in run.record.grants if g.host == host))
+    cause = f"as result of job {run.job.id}'s failure at host {host}"
+    instance.state.error = f"queue {instance.queue} marked QERROR {cause}\n{reason}"
+    cluster.save("queue", instance.name)
+    refresh_host(cluster, instance.host)
+
+
 def _finish(cluster: Cluster, run: Run) -> None:
     job, task = run.job, run.key.task
     ending = _verdict(cluster, run)
-    if ending.fate == "queue_error":
-        instance = cluster.layout.granted(run.lead)
-        cause = f"as result of job {job.id}'s failure at host {run.lead.host}"
-        instance.state.error = f"queue {instance.queue} marked QERROR {cause}\n{ending.reason}"
-        cluster.save("queue", instance.name)
-        refresh_host(cluster, instance.host)
-        if ending.failed in (Failure.PE_STOP, Failure.EPILOG):  # the job itself has run
-            ending.fate = "done"
+    if ending.fate == "queue_error" and ending.failed in (Failure.PE_STOP, Failure.EPILOG):
+        ending.fate = "done"  # the job itself has run
     detach(cluster, run)
     release(cluster, run)
     succeeded = not (ending.failed or ending.exit_status or run.record.deleted)
@@ -130,7 +135,10 @@ def _verdict(cluster: Cluster, run: Run) -> Ending:
     if record.alarm and ending.fate not in ("job_error", "queue_error"):
         ending.failed, ending.reason = record.alarm_code, record.alarm
         ending.fate = "done" if record.alarm_code == Failure.LIMIT else "lost"
-        if not ending.exit_status:  # the script saw its task die, and carried on
+        if ending.fate == "lost" and not ending.has_begun:
+            ending.failed, ending.exit_status, ending.signal = Failure.BEFORE_JOB, 0, 0
+            ending.fate = "job_error" if record.alarm_blames_job else "requeue"
+        elif not ending.exit_status:  # the script saw its task die, and carried on
             ending.exit_status, ending.signal = 128 + signal.SIGKILL, signal.SIGKILL
     if record.deleted and ending.failed == Failure.SIGNALLED and not ending.reason:
         ending.reason = DELETED
