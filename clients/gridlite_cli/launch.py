@@ -29,6 +29,9 @@ _MODULES = {
 
 def by_name() -> None:
     """The entry point of the commands that pip installs."""
+    if sys.getfilesystemencoding() != "utf-8":
+        # Arguments and variables keep their bytes only if they are decoded as files are.
+        os.execv(sys.executable, [sys.executable, "-Xutf8", *sys.orig_argv[1:]])
     run(os.path.basename(sys.argv[0]))
 
 

@@ -1,10 +1,11 @@
 """What qsub takes, and what it says about what it does not."""
 
 import signal
+from pathlib import Path
 
 import pytest
 
-from harness import until
+from harness import GRIDLITE, until
 
 
 def test_the_command_line_beats_the_script_which_beats_the_default_files(cluster):
@@ -29,6 +30,14 @@ def test_default_and_option_files_from_windows_are_read_as_clean_ones(cluster):
     (cluster.work / ".sge_request").write_bytes(b"\xef\xbb\xbf-A one\r\n\r\n-v\tB=two")
     (cluster.work / "more").write_bytes(b"\xef\xbb\xbf-N three\r\n")
     assert cluster.output_of("echo $SGE_ACCOUNT.$B.$JOB_NAME.", "-@", "more") == "one.two.three.\n"
+
+
+def test_text_keeps_its_bytes_in_a_locale_that_is_not_utf_8(cluster):
+    (cluster.work / "job.sh").write_bytes(b'#$ -v A=\xc3\xa9\nprintf %s "$A$B$1" > out\n')
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "B": b"\xc3\xbc"}
+    for qsub in "qsub", Path(GRIDLITE).with_name("qsub"):
+        cluster.ok(qsub, "-cwd", "-sync", "y", "-v", "B", "job.sh", b"\xe9", env=env)
+        assert (cluster.work / "out").read_bytes() == b"\xc3\xa9\xc3\xbc\xe9"
 
 
 def test_bad_input_gets_grid_engines_status_with_a_cause_and_leaves_no_job(cluster):
