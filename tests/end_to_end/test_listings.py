@@ -1,9 +1,11 @@
 """qstat, qhost, qselect, qquota and qacct, and the commands that change jobs and queues."""
 
+import json
 import xml.etree.ElementTree as ElementTree
 
 import pytest
 
+from gridlite.formats.accounting import Record, to_line
 from gridlite_cli.launch import COMMANDS
 from harness import until
 
@@ -49,6 +51,19 @@ def test_a_name_reaches_no_terminal_and_breaks_no_record(cluster):
     file = cluster.common / "accounting"
     until(lambda: file.exists() and not file.read_text().splitlines()[-1].startswith("#"))
     assert cluster.ok("qacct", "-f", file, "-j", job) == shown[-1]
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r", "\n\n"])
+def test_an_accounting_file_is_read_however_it_was_saved(cluster, ending):
+    lines = ["# Version: 8.1.9"] + [
+        to_line(Record("all.q", "node", "lab", "ann", "job", id, "sge", 0, 1, 2, 3, 0, 0, 1))
+        for id in (7, 8)
+    ]
+    saved = ("\ufeff" + ending.join(lines)).encode()
+    (cluster.work / "saved").write_bytes(saved)
+    for name in "saved", "-":
+        said = cluster.ok("qacct", "-f", name, "-j", "--json", input=saved, text=False)
+        assert [record["jobnumber"] for record in json.loads(said)["records"]] == [7, 8]
 
 
 def test_a_parallel_job_is_listed_on_each_of_its_hosts(pair):

@@ -16,7 +16,7 @@ from gridlite_cli.migration import saved_config
 from gridlite_cli.migration.config import Plan
 from gridlite_cli.migration.live_source import LiveSource
 from gridlite_cli.output import out
-from gridlite_cli.qacct.sources import read_file
+from gridlite_cli.qacct.sources import open_file, read_file
 from gridlite_cli.session import Session
 
 BATCH_RECORDS = 1000
@@ -98,7 +98,7 @@ def _survey(path: str) -> tuple[str, int]:
 
 
 def _lines(path: str, quiet: bool) -> Iterator[str]:
-    with open(path, "rb") as file:
+    with open_file(path) as file:
         yield from map(to_line, read_file(file, quiet=quiet))
 
 

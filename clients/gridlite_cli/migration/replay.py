@@ -24,7 +24,7 @@ from gridlite.model.replays import PastJob, Replayed, Setup
 from gridlite.model.units import show_time
 from gridlite.text import printable
 from gridlite_cli.migration import saved_config
-from gridlite_cli.qacct.sources import read_file
+from gridlite_cli.qacct.sources import open_file, read_file
 
 MAX_RECORDS = 2_000_000
 PLOT_ROWS = 16
@@ -59,7 +59,7 @@ def run(options: Namespace) -> int:
 
 def _read(path: str) -> list[Record]:
     records = []
-    with open(path, "rb") as file:
+    with open_file(path) as file:
         for each in read_file(file):
             if each.pe_taskid == "NONE" and 0 < each.start_time <= each.end_time and each.slots > 0:
                 records.append(
@@ -97,8 +97,12 @@ def _setups(options: Namespace, hosts: dict[str, int]) -> Iterator[tuple[str, Se
     for folder in options.config or [""]:
         objects = saved_config.objects_from(saved_config.read_folder(folder)) if folder else None
         for count in options.hosts or [0] * bool(folder):
-            title = ", ".join(filter(None, (printable(folder), count and f"{count} hosts")))
+            title = ", ".join(filter(None, (printable(folder), count and _counted(count, "host"))))
             yield title, Setup(objects, hosts, count)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _replay(jobs: list[PastJob], setup: Setup) -> Replayed:
@@ -158,7 +162,9 @@ def _plot(jobs: list[PastJob], columns: dict[str, Replayed]) -> Table:
         waiting = _averages([(since, at, 1) for _, since, at in runs], step)
         series.append(([slots / (result.slots or 1) for slots in used], waiting))
     most = max(max(waiting) for _, waiting in series) or 1
-    caption = f"Over time. A full bar is all slots in use, or {most:,.0f} jobs waiting."
+    caption = (
+        f"Over time. A full bar is all slots in use, or {_counted(round(most), 'job')} waiting."
+    )
     table = Table("after", box=box.SIMPLE_HEAD, expand=True, caption=caption, collapse_padding=True)
     for title in columns:
         table.add_column(f"{title}\nin use", ratio=1)

@@ -1,8 +1,7 @@
 """Where records come from: the master's history, or an accounting file."""
 
-import sys
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import TextIO
 
 from gridlite.errors import Refusal, Unreachable
 from gridlite.formats.accounting import FIELDS, Record, from_line
@@ -42,7 +41,7 @@ def _from_master(job: str, owner: str) -> Iterator[tuple[Record, str]]:
 
 def _from_file(path: str, job: str) -> Iterator[tuple[Record, str]]:
     try:
-        file = sys.stdin.buffer if path == "-" else open(path, "rb")  # noqa: SIM115
+        file = open_file(0 if path == "-" else path)
     except OSError as error:
         out("no jobs running since startup")
         raise Refusal(f"{path}: {error.strerror}") from None
@@ -51,18 +50,22 @@ def _from_file(path: str, job: str) -> Iterator[tuple[Record, str]]:
         yield from ((record, "") for record in read_file(file, needle))
 
 
-def read_file(file: BinaryIO, needle: str = "", quiet: bool = False) -> Iterator[Record]:
+def open_file(path: str | int) -> TextIO:
+    return open(path, encoding="utf-8", errors="surrogateescape")
+
+
+def read_file(file: TextIO, needle: str = "", quiet: bool = False) -> Iterator[Record]:
     """Skips damaged lines, and says which. A whole line without `needle` is not even parsed."""
     number, colons, in_long_line = 0, FIELDS - 1, False
-    for data in iter(lambda: file.readline(MAX_LINE), b""):
-        is_rest, in_long_line = in_long_line, not data.endswith(b"\n")
+    for data in iter(lambda: file.readline(MAX_LINE), ""):
+        is_rest, in_long_line = in_long_line, not data.endswith("\n")
         number += not is_rest
-        line = data.decode("utf-8", "surrogateescape").removeprefix("\ufeff").strip()
+        line = data.removeprefix("\ufeff").strip()
         if is_rest or not line or line.startswith("#"):
             continue
         try:
             if in_long_line and len(data) >= MAX_LINE:
-                raise ValueError(f"it is longer than {MAX_LINE} bytes")
+                raise ValueError(f"it is longer than {MAX_LINE} characters")
             if in_long_line and line.count(":") < colons:
                 raise ValueError("it is cut short")
             if needle in line or line.count(":") != colons:
