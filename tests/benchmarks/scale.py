@@ -108,17 +108,17 @@ def _probe(*arguments):
     uvloop.run(_ask_on_and_on(*arguments))
 
 
-@contextlib.contextmanager
-def slowest_answer(fleet):
+@contextlib.asynccontextmanager
+async def slowest_answer(fleet):
     stop, worst = NEW_PROCESS.Event(), NEW_PROCESS.Value("d", 0)
     probe = NEW_PROCESS.Process(target=_probe, args=(*fleet.probe, stop, worst))
     probe.start()
     try:
+        await fleet.until(lambda: worst.value)
         yield worst
     finally:
         stop.set()
         probe.join()
-    assert worst.value, "the probe got no answer"
 
 
 async def _long_queue(jobs):
@@ -134,7 +134,7 @@ async def _long_queue(jobs):
                     "submit", {"spec": NULL_JOB | request | {"array": (1, 50, 1)}}, user
                 )
 
-        with slowest_answer(fleet) as submitting:
+        async with slowest_answer(fleet) as submitting:
             await asyncio.gather(*(submit(range(first, jobs, 32)) for first in range(32)))
         size = (fleet.master.memory_info().rss - idle) / jobs
         fleet.kill_master()
@@ -143,8 +143,7 @@ async def _long_queue(jobs):
         await fleet.start_master()
         restart = time.monotonic() - started
         await fleet.all_connected()
-        with slowest_answer(fleet) as dispatching:
-            await asyncio.sleep(2)
+        async with slowest_answer(fleet) as dispatching:
             await asyncio.to_thread(Session().ask, "modify", queues | {"verb": "enable"})
             await rate_of(fleet, 5000)
             rate = await rate_of(fleet, 30_000)
