@@ -187,12 +187,15 @@ def _core(hosts, jobs):
     return time.process_time() - started, peak - before
 
 
+def _core_in_new_process(hosts, jobs):
+    with ProcessPoolExecutor(1, NEW_PROCESS) as pool:
+        return pool.submit(_core, hosts, jobs).result()
+
+
 async def core():
-    figures = []
-    for size in (1000, 100_000), (10_000, 1_000_000):
-        with ProcessPoolExecutor(1, NEW_PROCESS) as pool:
-            figures.append(pool.submit(_core, *size).result())
-    (small_time, small_memory), (seconds, memory) = figures
+    # One short run may fall wholly in a fast or a slow spell of the machine.
+    small_time, small_memory = sorted(_core_in_new_process(1000, 100_000) for _ in range(3))[1]
+    seconds, memory = _core_in_new_process(10_000, 1_000_000)
     row(
         "The core, 10,000 hosts and a million jobs: CPU (s), and against a tenth",
         f"{seconds:.0f}, {seconds / small_time:.1f} times",
