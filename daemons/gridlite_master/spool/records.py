@@ -184,7 +184,7 @@ def _restore_jobs(
         state = parse(_Progress, unpack(progress.pop(str(id))))
         job = Job(
             id,
-            replace(kept.spec, script=blobs[kept.script], environment=blobs[kept.environment]),
+            kept.spec,
             kept.owner,
             kept.submitted_at,
             TaskSet(state.pending),
@@ -196,7 +196,7 @@ def _restore_jobs(
             skipped=state.skipped,
             failed=TaskSet(state.failed) or NO_TASKS,
         )
-        add_job(cluster, job)
+        add_job(cluster, job, blobs[kept.script], blobs[kept.environment])
         if state.predecessors or state.array_predecessors:
             waiting.append((job, state.predecessors, state.array_predecessors))
     for job, whole, by_task in waiting:

@@ -15,15 +15,16 @@ from gridlite_master.transitions.lines import join_line, leave_line
 _OFTEN_ALIKE = "name", "command", "cwd", "stdout", "stderr", "hard_resources", "hard_queues"
 
 
-def add_job(cluster: Cluster, job: Job) -> None:
-    job.spec = _with_shared_parts(cluster, job.spec)
+def add_job(cluster: Cluster, job: Job, script: bytes, environment: bytes) -> None:
+    """The spool keeps those two apart from the spec, and each copy of a spec slows a restart."""
+    job.spec = _with_shared_parts(cluster, job.spec, script, environment)
     job.owner = cluster.shared_owner(job.owner)
     cluster.jobs[job.id] = job
     cluster.jobs_per_user[job.owner.user] += 1
 
 
 def replace_spec(cluster: Cluster, job: Job, spec: JobSpec) -> None:
-    old, job.spec = job.spec, _with_shared_parts(cluster, spec)
+    old, job.spec = job.spec, _with_shared_parts(cluster, spec, spec.script, spec.environment)
     _drop_blobs(cluster, old)
     leave_line(cluster, job)
     cluster.save("job", job.id)
@@ -128,8 +129,10 @@ def _remove_job(cluster: Cluster, job: Job) -> None:
         cluster.finished.popleft()
 
 
-def _with_shared_parts(cluster: Cluster, spec: JobSpec) -> JobSpec:
-    script, environment = cluster.keep_blob(spec.script), cluster.keep_blob(spec.environment)
+def _with_shared_parts(
+    cluster: Cluster, spec: JobSpec, script: bytes, environment: bytes
+) -> JobSpec:
+    script, environment = cluster.keep_blob(script), cluster.keep_blob(environment)
     alike = {name: _shared(value) for name in _OFTEN_ALIKE if (value := getattr(spec, name))}
     return dataclasses.replace(spec, script=script, environment=environment, **alike)
 

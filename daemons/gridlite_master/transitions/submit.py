@@ -102,7 +102,7 @@ def enqueue(
     job.skipped = job.tasks.size() - tasks.size()
     cluster.next_job_id += 1
     cluster.statistics.submitted += 1
-    add_job(cluster, job)
+    add_job(cluster, job, spec.script, spec.environment)
     set_predecessors(cluster, job, whole | {id for id in conditions if id in cluster.jobs}, by_task)
     job.conditions = conditions or NOTHING
     for id in conditions:
