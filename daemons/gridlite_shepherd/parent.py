@@ -3,7 +3,6 @@
 It never makes an event loop or a thread, so that forking it is safe.
 """
 
-import contextlib
 import gc
 import logging
 import os
@@ -34,6 +33,7 @@ class Parent:
         self._shepherds: dict[int, str] = {}
         self._is_retiring = False
         self._owes_news = False
+        self._undismissed: list[str] = []
         self._job_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
         daemon.use_all_descriptors()
         linux.become_subreaper()
@@ -53,15 +53,24 @@ class Parent:
         self._tell(EXECD, "ready")
         if not (systemd.is_in_charge() or self._mailbox.is_open(EXECD)):
             self._retire()  # the host was stopped while we started, too early for us to be told
-        # Under systemd it goes at once, so that it can be restarted, and cgroups do its last job.
-        while (self._reap() and not systemd.is_in_charge()) or not self._is_retiring:
+        while self._is_needed():
             systemd.notify("WATCHDOG=1")
-            timeout = RETRY_SECONDS if self._owes_news else systemd.watchdog_interval()
+            is_behind = self._owes_news or self._undismissed
+            timeout = RETRY_SECONDS if is_behind else systemd.watchdog_interval()
             watched = self._wake_up, self._mailbox.socket.fileno()
             if self._wake_up in select.select(watched, [], [], timeout)[0]:
                 os.read(self._wake_up, 4096)
             if letter := self._mailbox.receive():
                 self._on_letter(letter[0], letter[2])
+
+    def _is_needed(self) -> bool:
+        has_children = self._reap()
+        if not self._is_retiring:
+            return True
+        # No execd may be left to make up for a lost "quit", and the shepherd would wait for ever.
+        self._undismissed = [name for name in self._undismissed if not self._tell(name, "quit")]
+        # Under systemd it goes at once, so that it can be restarted, and cgroups do its last job.
+        return bool(self._undismissed) or (has_children and not systemd.is_in_charge())
 
     def _on_letter(self, kind: str, descriptors: list[int]) -> None:
         if kind == "fork" and not self._is_retiring:
@@ -77,8 +86,8 @@ class Parent:
         if not self._is_retiring:
             self._is_retiring = True
             self._mailbox.remove(PARENT)
-            for name in list(self._shepherds.values()):
-                self._tell(name, "quit")
+            names = list(self._shepherds.values())
+            self._undismissed = [name for name in names if not self._tell(name, "quit")]
             daemon.give_up_claim()
 
     def _fork(self, work: Callable[[], None]) -> int:
@@ -122,7 +131,10 @@ class Parent:
                 self._tell(EXECD, "died")
         return has_children
 
-    def _tell(self, to: str, kind: str) -> None:
-        """If this is lost, execd's next sweep makes up for it."""
-        with contextlib.suppress(BlockingIOError):
+    def _tell(self, to: str, kind: str) -> bool:
+        """False while a queue is full. What execd misses so, its next sweep makes up for."""
+        try:
             self._mailbox.send(to, kind)
+        except BlockingIOError:
+            return False
+        return True

@@ -1,5 +1,6 @@
 """No job is lost, and none starts twice, whichever daemon dies."""
 
+import contextlib
 import os
 import random
 import signal
@@ -8,7 +9,9 @@ import psutil
 import pytest
 
 from gridlite.cell import Cell
+from gridlite.daemon import running_pid
 from gridlite.gdi.client import Channel, connect_unix
+from gridlite.gdi.mailbox import EXECD, PARENT, Mailbox
 from harness import is_alive, on_both_spools, until
 
 pytestmark = on_both_spools
@@ -68,6 +71,27 @@ def test_a_shepherd_that_dies_just_after_making_tmpdir_leaves_none(cluster):
     cluster.wait_gone(job := cluster.submit("-b", "y", "true"))
     assert cluster.records(job)[0]["failed"].startswith("19")
     assert not list(cluster.tmp.glob("*/*"))
+
+
+def test_an_idle_shepherd_whose_mailbox_is_full_still_goes_with_its_host(cluster):
+    cell = Cell(str(cluster.root))
+    folder = cell.mailboxes_dir
+    until(lambda: set(os.listdir(folder)) - {EXECD, PARENT}, "a spare shepherd")
+    shepherds = psutil.Process(cluster.pid("shepherd")).children()
+    for shepherd in shepherds:
+        shepherd.suspend()
+    for name in set(os.listdir(folder)) - {EXECD, PARENT}:
+        filler = Mailbox(folder, "filler")
+        with contextlib.closing(filler), pytest.raises(BlockingIOError):
+            while filler.send(name, "nothing"):
+                pass
+    parent = psutil.Process(cluster.pid("shepherd"))
+    cluster.kill("execd")
+    parent.terminate()
+    until(lambda: running_pid(cell, "shepherd") is None, "the parent to retire")
+    for shepherd in shepherds:
+        shepherd.resume()
+    until(lambda: not any(is_alive(each.pid) for each in (parent, *shepherds)), "them to end", 20)
 
 
 def test_a_rerunnable_job_runs_again_after_its_shepherd_dies(cluster):
