@@ -67,8 +67,7 @@ class Parent:
         has_children = self._reap()
         if not self._is_retiring:
             return True
-        # No execd may be left to make up for a lost "quit", and the shepherd would wait for ever.
-        self._undismissed = [name for name in self._undismissed if not self._tell(name, "quit")]
+        self._dismiss(self._undismissed)
         # Under systemd it goes at once, so that it can be restarted, and cgroups do its last job.
         return bool(self._undismissed) or (has_children and not systemd.is_in_charge())
 
@@ -86,9 +85,12 @@ class Parent:
         if not self._is_retiring:
             self._is_retiring = True
             self._mailbox.remove(PARENT)
-            names = list(self._shepherds.values())
-            self._undismissed = [name for name in names if not self._tell(name, "quit")]
+            self._dismiss(list(self._shepherds.values()))
             daemon.give_up_claim()
+
+    def _dismiss(self, names: list[str]) -> None:
+        """Notes who has not heard, as no execd may be left to make up for a lost "quit"."""
+        self._undismissed = [name for name in names if not self._tell(name, "quit")]
 
     def _fork(self, work: Callable[[], None]) -> int:
         try:
