@@ -20,8 +20,10 @@ RETRY_SECONDS = 120
 
 
 class Session:
-    def __init__(self, cell: Cell | None = None) -> None:
+    def __init__(self, cell: Cell | None = None, only_reads: bool = False) -> None:
+        """With `only_reads`, nothing can be half done, so a master that dies is not waited for."""
         self.cell = cell or Cell.find()
+        self._only_reads = only_reads
         self._channel: Channel | None = None
 
     def __enter__(self) -> Session:
@@ -48,7 +50,7 @@ class Session:
             except Busy as busy:
                 wait, cause = busy.retry_ms / 1000, busy.message
             except Unreachable as error:
-                if not (in_doubt or patient):
+                if not patient and (self._only_reads or not in_doubt):
                     raise self._master_down(error.message) from None
                 wait, cause = delay, error.message
             except Interrupted as error:

@@ -1,7 +1,10 @@
 """gridlite top, driven by Textual's pilot."""
 
 import asyncio
+import os
+import signal
 
+from gridlite.gdi.client import Channel
 from gridlite_cli.assist.top.app import Top
 from gridlite_cli.assist.top.table import Table
 from harness import GRIDLITE, PATIENCE
@@ -34,6 +37,23 @@ async def test_every_view_fits_80_by_24_and_the_chosen_job_is_explained(pair):
         await shown(app, "2 of 2 hosts up")
         await pilot.press("q")
     assert app.return_code == 0
+
+
+async def test_a_master_that_dies_with_a_question_unanswered_is_shown_as_down(cluster, monkeypatch):
+    app, receive = Top(cluster.session().cell, 0.2), Channel.receive
+
+    def receive_from_the_dead(channel):
+        monkeypatch.setattr(Channel, "receive", receive)
+        cluster.kill("master")
+        return receive(channel)
+
+    os.kill(cluster.pid("master"), signal.SIGSTOP)
+    monkeypatch.setattr(Channel, "receive", receive_from_the_dead)
+    async with app.run_test(size=(80, 24)):
+        try:
+            await shown(app, "unable to send message to qmaster")
+        finally:
+            await asyncio.to_thread(cluster.up)
 
 
 async def test_ten_thousand_jobs_can_be_gone_through_and_filtered(cluster):

@@ -104,7 +104,7 @@ class Top(App[None]):
 
     async def _ask(self, question: Callable[[Session], Result]) -> Result:
         def ask() -> Result:
-            with Session(self._cell) as session:
+            with Session(self._cell, only_reads=True) as session:
                 return question(session)
 
         return await asyncio.to_thread(ask)
