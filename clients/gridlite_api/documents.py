@@ -1,18 +1,25 @@
-"""The shapes of jobs, queues and hosts in `--json`. Their keys are public: see docs/tools.md."""
+"""Makes the documents of `--json` and of the HTTP API. `shapes` has their types."""
 
+import math
 import os
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, cast
 
 from gridlite.gdi.messages.history import TaskRecord
 from gridlite.gdi.messages.job_details import FailedTask, JobDetails, JobsWithReasons, RunningTask
 from gridlite.gdi.messages.jobs import JobRow, UsageSoFar
+from gridlite.gdi.messages.logins import LoginRow
 from gridlite.gdi.messages.queues import HostRow, QueueRow, ResourceValue
 from gridlite.model.environment import unpack_environment
 
+if TYPE_CHECKING:
+    from gridlite_api import shapes
+
+SCHEMA = 1
 Document = dict[str, object]
 
 
-def job_document(row: JobRow) -> Document:
+def job_document(row: JobRow) -> "shapes.JobRow":
     """The row must come from a request with `detail=True`."""
     tickets = row.tickets
     return {
@@ -41,7 +48,9 @@ def job_document(row: JobRow) -> Document:
     }
 
 
-def details_document(job: JobDetails, tasks: Iterable[RunningTask | FailedTask]) -> Document:
+def details_document(
+    job: JobDetails, tasks: Iterable[RunningTask | FailedTask]
+) -> "shapes.JobDetails":
     spec, start = job.spec, job.expected_start
     return {
         "id": job.id,
@@ -49,6 +58,7 @@ def details_document(job: JobDetails, tasks: Iterable[RunningTask | FailedTask])
         "group": job.group,
         "submitted_at": job.submitted_at,
         "predecessors": job.predecessors,
+        "successors": sorted({*job.successors, *job.array_successors}),
         "name": spec.name or None,
         "command": spec.command or None,
         "cwd": spec.cwd or None,
@@ -62,8 +72,9 @@ def details_document(job: JobDetails, tasks: Iterable[RunningTask | FailedTask])
         "resources": {name: each.value for name, each in job.hard_values.items()},
         "tasks": list(map(_task, tasks)),
         "obstacles": job.obstacles,
-        "expected_start": start
-        and {
+        "expected_start": None
+        if start is None
+        else {
             "time": start.time,
             "is_reserved": start.is_reserved,
             "hosts": start.hosts,
@@ -72,7 +83,7 @@ def details_document(job: JobDetails, tasks: Iterable[RunningTask | FailedTask])
     }
 
 
-def task_document(record: TaskRecord) -> Document:
+def task_document(record: TaskRecord) -> "shapes.EndedTask":
     devices: dict[str, dict[str, list[str]]] = {}
     for entry in filter(None, record.devices.split(",")):
         where, _, ids = entry.partition("=")
@@ -105,7 +116,7 @@ def pending_reasons_document(group: JobsWithReasons) -> Document:
     return {"reasons": group.reasons, "jobs": group.jobs}
 
 
-def queue_document(queue: QueueRow) -> Document:
+def queue_document(queue: QueueRow) -> "shapes.QueueInstance":
     return {
         "name": queue.name,
         "queue": queue.queue,
@@ -120,11 +131,25 @@ def queue_document(queue: QueueRow) -> Document:
     }
 
 
-def host_document(host: HostRow) -> Document:
-    return {"name": host.name, **host.load_values(), "resources": _values(host.resources)}
+def host_document(host: HostRow) -> "shapes.Host":
+    document = {"name": host.name, **host.load_values(), "resources": _values(host.resources)}
+    return cast("shapes.Host", document)
 
 
-def _values(resources: Iterable[ResourceValue]) -> Document:
+def login_document(login: LoginRow) -> "shapes.Login":
+    return {
+        "id": login.id,
+        "user": login.user,
+        "kind": login.kind,
+        "read_only": login.read_only,
+        "label": login.label,
+        "host": login.host,
+        "made_at": login.made_at,
+        "expires_at": login.expires_at,
+    }
+
+
+def _values(resources: Iterable[ResourceValue]) -> "shapes.Resources":
     return {each.name: each.value for each in resources}
 
 
@@ -133,7 +158,7 @@ def _span(text: str) -> list[int]:
     return numbers if len(numbers) == 3 else [numbers[0], numbers[0], 1]
 
 
-def _task(task: RunningTask | FailedTask) -> Document:
+def _task(task: RunningTask | FailedTask) -> "shapes.RunningTask | shapes.TaskInError":
     if isinstance(task, FailedTask):
         return {"task": task.task, "error": task.error}
     return {
@@ -145,7 +170,7 @@ def _task(task: RunningTask | FailedTask) -> Document:
     }
 
 
-def _usage(usage: UsageSoFar | None) -> Document | None:
+def _usage(usage: UsageSoFar | None) -> "shapes.Usage | None":
     if usage is None:
         return None
     return {
@@ -159,3 +184,18 @@ def _usage(usage: UsageSoFar | None) -> Document | None:
         "gpu_seconds": usage.gpu_seconds,
         "gpu_memory": usage.gpu_memory,
     }
+
+
+def plain(value: Any) -> Any:
+    """JSON has no infinity, and no bytes that are not UTF-8."""
+    if isinstance(value, str):
+        return (
+            value
+            if value.isascii()
+            else value.encode(errors="surrogateescape").decode(errors="replace")
+        )
+    if isinstance(value, float):
+        return None if not math.isfinite(value) else int(value) if value.is_integer() else value
+    if isinstance(value, dict):
+        return {plain(key): plain(each) for key, each in value.items()}
+    return [*map(plain, value)] if isinstance(value, list | tuple) else value

@@ -1,9 +1,14 @@
 """The shapes in which `--json` gives advance reservations and maintenance."""
 
+from typing import TYPE_CHECKING, cast
+
 from gridlite.gdi.messages.reservations import MaintenanceRow, ReservationRow
 
+if TYPE_CHECKING:
+    from gridlite_api import shapes
 
-def reservation_document(row: ReservationRow) -> dict[str, object]:
+
+def reservation_document(row: ReservationRow) -> "shapes.Reservation":
     return {
         "id": row.id,
         "name": row.name,
@@ -17,7 +22,7 @@ def reservation_document(row: ReservationRow) -> dict[str, object]:
         "ended_at": row.ended_at,
         "deleted_by": row.deleted_by or None,
         "pe": row.granted_pe or None,
-        "slots": [each._asdict() for each in row.slots],
+        "slots": [{"queue": queue, "host": host, "slots": n} for queue, host, n in row.slots],
         "resources": dict(row.resources),
         "users": list(row.users),
         "excluded_users": list(row.excluded_users),
@@ -25,7 +30,7 @@ def reservation_document(row: ReservationRow) -> dict[str, object]:
     }
 
 
-def maintenance_document(row: MaintenanceRow) -> dict[str, object]:
+def maintenance_document(row: MaintenanceRow) -> "shapes.Maintenance":
     return {
         "id": row.id,
         "hosts": row.hosts,
@@ -36,6 +41,6 @@ def maintenance_document(row: MaintenanceRow) -> dict[str, object]:
         "has_begun": row.has_begun,
         "running": row.leftover_jobs,
         "late_job_count": row.late_job_count,
-        "late_jobs": [each._asdict() for each in row.late_jobs],
+        "late_jobs": [cast("shapes.LateJob", each._asdict()) for each in row.late_jobs],
         "reservations": row.reservations,
     }

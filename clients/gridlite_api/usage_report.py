@@ -6,11 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import TYPE_CHECKING, cast
 
 from gridlite.errors import Refusal
 from gridlite.formats.accounting import Record, from_line
 from gridlite.gdi.messages.jobs import LIST_ACCOUNTING, ListAccounting
 from gridlite_api.session import Session
+
+if TYPE_CHECKING:
+    from gridlite_api import shapes
 
 # What a report can group by, and the field of the accounting record that holds it.
 GROUPINGS = {
@@ -127,10 +131,9 @@ class _Sums:
         )
 
 
-def usage_document(row: UsageRow, by: Sequence[str]) -> dict[str, object]:
+def usage_document(row: UsageRow, by: Sequence[str]) -> "shapes.UsageRow":
     """The shape of a row in `--json` and `--csv`."""
-    return {
-        **dict(zip(by, row.key, strict=True)),
+    figures: shapes.UsageRow = {
         "runs": row.runs,
         "failed": row.failed,
         "slot_hours": round(row.slot_hours, 4),
@@ -140,3 +143,4 @@ def usage_document(row: UsageRow, by: Sequence[str]) -> dict[str, object]:
         "p95_wait_seconds": row.p95_wait,
         "longest_wait_seconds": row.longest_wait,
     }
+    return cast("shapes.UsageRow", {**dict(zip(by, row.key, strict=True)), **figures})

@@ -39,6 +39,7 @@ PROGRAMS = {
     "execd": "gridlite_execd.main",
     "shepherd": "gridlite_shepherd.main",
     "maintenance": "gridlite_master.tools.maintenance",
+    "web": "gridlite_web.main",
 }
 
 

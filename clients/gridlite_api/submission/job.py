@@ -30,6 +30,7 @@ def describe_job(
     options: list[Option],
     operands: list[str],
     binary: bool = False,
+    read_script: Callable[[str], bytes] | None = None,
 ) -> None:
     """Fills `request`. The command line wins over the script, and the script over the defaults."""
     prefix = "#$"
@@ -42,7 +43,7 @@ def describe_job(
     script, directives = b"", []
     if not binary:
         request.apply(defaults + options)  # reports a bad option before waiting for stdin
-        script = _read_script(command)
+        script = (read_script or _read_script)(command)
         command = command if command not in ("", "-") else "STDIN"
         directives = reader.directives(script, prefix, command)
     request.apply([("-clear", [], ""), ("-hard", [], "")])

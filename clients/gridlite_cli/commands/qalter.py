@@ -5,8 +5,8 @@ from gridlite.formats.job_options.flag_table import flags_of
 from gridlite.formats.job_options.request import Request, given_environment
 from gridlite.formats.job_options.values import items
 from gridlite.gdi.messages.actions import ALTER, AlterJobs, Target
-from gridlite.model.environment import pack_environment
 from gridlite_api.session import Session
+from gridlite_api.submission.alteration import alteration_of
 from gridlite_api.submission.sources import Reader
 from gridlite_cli.common.actions import print_report
 from gridlite_cli.common.job_ids import read_targets, with_tasks
@@ -50,25 +50,6 @@ def read_changes(command: str, arguments: list[str]) -> tuple[AlterJobs, bool]:
     users = items(request.switches.get("-u", ""))
     if not jobs and (names_jobs or not users):  # an empty id must not stand for all of -u
         raise Refusal("ERROR! no option argument", f"name a job, as in `{command} ... 42`")
-    changes = request.changes()
-    if job_arguments is not None:
-        changes["arguments"] = job_arguments
-    if variables := request.passed_variables():
-        changes["environment"] = pack_environment(variables)
-    holds = request.switches.get("-h", "").replace(",", "")
-    if not set(holds) <= set("uosUOSn"):
-        raise Refusal(f'{command}: invalid hold list "{holds}"', FLAGS["-h"].help)
+    alter = alteration_of(command, request, tuple(jobs), job_arguments)
     advise("\n".join(request.warnings))
-    alter = AlterJobs(
-        jobs=tuple(jobs),
-        users=tuple(users),
-        changes=changes,
-        context=tuple(request.context),
-        hold="".join(kind for kind in holds if kind in "uos"),
-        release="uos" if "n" in holds else "".join(filter(str.isupper, holds)).lower(),
-        verify=request.verification(),
-        strict="--strict" in request.switches,
-    )
-    if request.edits:
-        alter.edits = request.pending_edits()
     return alter, "-verify" in request.switches

@@ -4,11 +4,12 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gridlite.gdi.messages.job_details import ExpectedStart, FailedTask, JobDetails, RunningTask
+from gridlite.gdi.messages.job_details import FailedTask, JobDetails, RunningTask
 from gridlite.gdi.messages.jobs import UsageSoFar
 from gridlite.model.jobs import JobSpec, unpack_environment
 from gridlite.model.units import show_memory
 from gridlite.text import printable
+from gridlite_api.why.waiting import describe_start
 from gridlite_cli.render.job_table import GIB, clock
 
 # The variables that tell a job where it was submitted from, with their labels.
@@ -57,17 +58,6 @@ def describe(described: DescribedJob, with_binding: bool) -> Iterator[str]:
         if isinstance(failed, FailedTask):
             yield f"error reason {failed.task:10}:      {printable(failed.error)}"
     yield from scheduling_info(job.obstacles)
-
-
-def describe_start(start: ExpectedStart) -> str:
-    if start.time:
-        text = time.strftime("%m/%d/%Y %H:%M:%S", time.localtime(start.time))
-    elif jobs := ", ".join(map(str, start.unlimited_jobs)):
-        text = f"unknown, as it waits for jobs with no h_rt: {jobs}"
-    else:
-        text = "unknown, as jobs ahead of it have no h_rt"
-    where = f" on {', '.join(start.hosts)}" if start.hosts else ""
-    return f"{text} (reserved{where})" if start.is_reserved else text
 
 
 def scheduling_info(reasons: Iterable[str]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import gridlite
 from gridlite.errors import Refusal
+from gridlite.formats.dates import parse_duration
 from gridlite.model.units import parse_time
 
 MAX_LOCAL_HOSTS = 64
@@ -39,10 +40,10 @@ def _switch(names: str, help: str) -> Argument:
     return Argument(names.split(), help, {"action": "store_true"})
 
 
-def _up_to(most: int) -> Callable[[str], int]:
+def _up_to(most: int, least: int = 1) -> Callable[[str], int]:
     def count(text: str) -> int:
-        if not 1 <= int(text) <= most:
-            raise argparse.ArgumentTypeError(f"give a number from 1 to {most}")
+        if not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"give a number from {least} to {most}")
         return int(text)
 
     return count
@@ -50,7 +51,7 @@ def _up_to(most: int) -> Callable[[str], int]:
 
 def _seconds(text: str) -> float:
     try:
-        seconds = parse_time(text)
+        seconds = parse_duration(text) if text.strip()[-1:].isalpha() else parse_time(text)
     except Refusal as refusal:
         raise argparse.ArgumentTypeError(refusal.hint) from None
     if not 0 < seconds <= 366 * 86400:
@@ -131,6 +132,28 @@ SUBCOMMANDS = {
     "top": _command(
         "jobs.top.app:run", "watch jobs, hosts, queues and users",
         _value("--interval", "TIME", "between updates (2 s)", type=_seconds, default=2),
+    ),
+    "web": _command(
+        "web.command:run", "serve the web page and the HTTP API, or log in to them",
+        _value("verb", "serve|login|tokens|revoke|install", "install makes a site's systemd unit",
+            nargs="?", default="serve", choices=("serve", "login", "tokens", "revoke", "install")),
+        _value("ids", "ID", "for revoke: as `tokens` lists them", nargs="*"),
+        _value("--port", "N", "default: 6446, or any that is free", type=_up_to(65535, least=0)),
+        _switch("--token", "for login: print a token for scripts, not a link"),
+        _switch("--read-only", "for login: it can change nothing"),
+        _value("--valid", "TIME", "for login: 7d for a browser, 30d for a token", type=_seconds),
+        _value("--label", "TEXT", "for login: what it is for"),
+        _value("--user", "NAME", "for a manager's tokens and revoke: whose, or '*'"),
+        _switch("--all", "for revoke: every login"),
+        _switch("--json", "for tokens: print JSON"),
+        _value("--site", "URL", "as root: serve all users, who reach it at this address"),
+        _value("--cert", "FILE", "with --site: the certificate and its chain, for TLS"),
+        _value("--key", "FILE", "with --cert: its key, if that is not in the same file"),
+        _value("--listen", "ADDRESS", "with --cert: default: all of this host's"),
+        _value("--proxy", "USER", "with --site: listen on a socket for the proxy that runs so"),
+        _value("--socket", "PATH", "with --proxy (default: /run/gridlite-web/http)"),
+        _value("--user-header", "NAME", "with --proxy: it logs users in, and names them so"),
+        _value("--run-as", "USER", "with --site: who reads requests from the network"),
     ),
     "init": _command(
         "admin.shared:init", "make this host the head of a new cluster for many users",

@@ -15,7 +15,7 @@ from gridlite.gdi.messages.actions import (
     Selection,
     append_result,
 )
-from gridlite.gdi.messages.submit import Retried, Retry, Submit, Submitted
+from gridlite.gdi.messages.submit import Retried, Retry, Submit, SubmitOnce, Submitted
 from gridlite.model.jobs import JobSpec
 from gridlite.model.tasks import TaskRange, TaskSet
 from gridlite.text import is_number, some_of
@@ -31,6 +31,7 @@ from gridlite_master.core.requests.list_edits import with_whole_lists
 from gridlite_master.core.requests.retry import MAX_RETRIES_OF_A_JOB, Attempts, resume_successors
 from gridlite_master.core.state.acl import may_read
 from gridlite_master.core.state.jobs import Job
+from gridlite_master.core.state.logins import KeyedSubmission
 from gridlite_master.handlers import audit, verification
 from gridlite_master.handlers.call import SLICE_SECONDS, Call
 
@@ -56,6 +57,26 @@ async def submit(call: Call, request: Submit) -> Submitted:
     if passed.id or derived.job_class:
         now = {name: getattr(passed.spec, name) for name in ("name", "array", "immediate")}
         reply.corrections = {name: now[name] for name in now if now[name] != getattr(asked, name)}
+    return reply
+
+
+async def submit_once(call: Call, request: SubmitOnce) -> Submitted:
+    key, in_use = f"{call.caller.user} {request.key}", call.master.submit_keys_in_use
+    if key in in_use:
+        raise Busy("a job with this key is being verified")
+    if first := call.cluster.submit_keys.get(key):
+        if first.digest != request.digest:
+            raise Refusal(f"this key was used for another request, which made job {first.job}")
+        return Submitted(job=first.job, is_repeat=True)
+    in_use.add(key)
+    try:
+        reply = await submit(call, request.submit)
+    finally:
+        in_use.remove(key)
+    # With no await since the job was added, the two reach the disk in one commit.
+    if reply.job and not reply.turned_away:
+        with call.transaction() as cluster:
+            cluster.submit_keys[key] = KeyedSubmission(cluster.now, request.digest, reply.job)
     return reply
 
 

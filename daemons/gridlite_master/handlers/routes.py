@@ -36,6 +36,24 @@ from gridlite.gdi.messages.job_details import (
     READ_OUTPUT,
 )
 from gridlite.gdi.messages.jobs import COUNT_TASKS, LIST_ACCOUNTING, LIST_JOBS, LIST_TASKS
+from gridlite.gdi.messages.logins import (
+    CHECK_LOGIN,
+    LIST_LOGINS,
+    NEW_LOGIN,
+    REDEEM_LINK,
+    REVOKE_LOGINS,
+)
+from gridlite.gdi.messages.overview import (
+    LIST_CAPACITY,
+    LIST_ENDED_JOBS,
+    LIST_JOB_CHANGES,
+    LIST_JOBS_ON_HOST,
+    LIST_SHARES,
+    LIST_USAGE,
+    SUMMARISE_JOB,
+    SUMMARISE_JOBS,
+    WHO_AM_I,
+)
 from gridlite.gdi.messages.queues import LIST_HOSTS, LIST_QUEUES, LIST_QUOTAS
 from gridlite.gdi.messages.reservations import (
     CANCEL_MAINTENANCE,
@@ -45,7 +63,7 @@ from gridlite.gdi.messages.reservations import (
     PLAN_MAINTENANCE,
     RESERVE,
 )
-from gridlite.gdi.messages.submit import RETRY, SUBMIT
+from gridlite.gdi.messages.submit import RETRY, SUBMIT, SUBMIT_ONCE
 from gridlite.gdi.messages.waiting import AWAIT_START, ENTER, FOLLOW, WAIT
 from gridlite.gdi.server.connection import in_background
 from gridlite.model.jobs import Caller
@@ -59,8 +77,10 @@ from gridlite_master.handlers import (
     history,
     job_queries,
     jobs,
+    logins,
     membership,
     migration,
+    overview,
     reservations,
     waiting,
 )
@@ -68,8 +88,10 @@ from gridlite_master.handlers.call import Call
 from gridlite_master.handlers.first_release import in_words
 from gridlite_master.runtime.master import Master
 from gridlite_master.spool.store import Damaged
+from gridlite_master.views.capacity import list_capacity, list_jobs_on_host, list_shares
 from gridlite_master.views.hosts import list_hosts
 from gridlite_master.views.job_details import describe_jobs
+from gridlite_master.views.job_summaries import list_usage, summarise_jobs
 from gridlite_master.views.jobs import list_jobs
 from gridlite_master.views.pending_reasons import list_obstacles
 from gridlite_master.views.queues import list_queues
@@ -130,6 +152,7 @@ def _work(method: Method[Request, Reply], access: Access, does: Handler[Request,
 
 _TABLE = (
     _work(SUBMIT, Access.JOB_CONTROL, jobs.submit),
+    _work(SUBMIT_ONCE, Access.JOB_CONTROL, jobs.submit_once),
     _work(RESUBMIT, Access.JOB_CONTROL, jobs.resubmit),
     _work(RETRY, Access.JOB_CONTROL, jobs.retry),
     _change(DELETE, Access.JOB_CONTROL, jobs.delete),
@@ -153,6 +176,18 @@ _TABLE = (
     _view(LIST_QUEUES, Access.SUBMITTER, list_queues),
     _view(LIST_HOSTS, Access.SUBMITTER, list_hosts),
     _view(LIST_QUOTAS, Access.SUBMITTER, list_quotas),
+    _lookup(SUMMARISE_JOB, Access.SUBMITTER, overview.summarise_job),
+    _view(SUMMARISE_JOBS, Access.SUBMITTER, summarise_jobs),
+    _query(LIST_JOB_CHANGES, Access.SUBMITTER, overview.list_job_changes),
+    _lookup(LIST_ENDED_JOBS, Access.SUBMITTER, overview.list_ended_jobs),
+    _view(LIST_USAGE, Access.SUBMITTER, list_usage),
+    _view(LIST_CAPACITY, Access.SUBMITTER, list_capacity),
+    _view(LIST_JOBS_ON_HOST, Access.SUBMITTER, list_jobs_on_host),
+    _view(LIST_SHARES, Access.SUBMITTER, list_shares),
+    _query(WHO_AM_I, Access.SUBMITTER, overview.who_am_i),
+    _query(CHECK_LOGIN, Access.SUBMITTER, logins.check_login),
+    _query(LIST_LOGINS, Access.SUBMITTER, logins.list_logins),
+    _change(REVOKE_LOGINS, Access.SUBMITTER, logins.revoke_logins),
     _work(RESERVE, Access.JOB_CONTROL, reservations.reserve),
     _change(DELETE_RESERVATIONS, Access.JOB_CONTROL, reservations.delete_reservations),
     _view(LIST_RESERVATIONS, Access.SUBMITTER, list_reservations),
@@ -171,7 +206,9 @@ _TABLE = (
     _change(CONTROL_DAEMONS, Access.MANAGER, admin.daemon_control),
     _query(BACKUP, Access.MANAGER, backup.backup),
     _change(ENROL, Access.MANAGER, membership.enrol),
-    # These two change the state too, but their replies are secrets that must not be spooled.
+    # These four change the state too, but their replies are secrets that must not be spooled.
+    _lookup(NEW_LOGIN, Access.JOB_CONTROL, logins.new_login),
+    _lookup(REDEEM_LINK, Access.SUBMITTER, logins.redeem_link),
     _query(NEW_TOKEN, Access.MANAGER, membership.new_token),
     _query(ADD_STANDBY, Access.MANAGER, membership.add_standby),
     _work(first_release.RESUBMIT, Access.JOB_CONTROL, in_words(jobs.resubmit)),

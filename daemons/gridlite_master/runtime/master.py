@@ -21,6 +21,7 @@ from gridlite_master.runtime.engine import Engine
 from gridlite_master.runtime.event_log import EventLog
 from gridlite_master.runtime.exports import AccountingExport, MailSender
 from gridlite_master.runtime.fair_queue import FairQueue
+from gridlite_master.runtime.job_changes import JobChangeLog
 from gridlite_master.runtime.jsv_workers import JsvWorkers
 from gridlite_master.spool.loading import authority_of
 from gridlite_master.spool.store import Spool
@@ -45,6 +46,9 @@ class Master:
         self.accounting = AccountingExport(cell, self.engine)
         self.links: dict[str, Connection] = {}
         self.changes_under_way: dict[str, asyncio.Task[object]] = {}
+        # The keys, as in `Cluster.submit_keys`, of the jobs that a verifier is looking at.
+        self.submit_keys_in_use: set[str] = set()
+        self.job_changes = JobChangeLog()
         self.stopping = stopping
         # The id and the unlinked file of the backup that a client is fetching.
         self.backup: tuple[str, BinaryIO] | None = None
@@ -109,6 +113,7 @@ class Master:
         }:
             for changed_jobs in self._watching.get(subject, ()):
                 changed_jobs.set()
+        self.job_changes.note(effects)
         if effects.history:
             self.accounting.wanted.set()
         for mail in effects.mail:

@@ -31,6 +31,7 @@ from gridlite_master.core.state.blobs import Blob, Stored
 from gridlite_master.core.state.cluster import Cluster, Token
 from gridlite_master.core.state.hosts import QueueState
 from gridlite_master.core.state.jobs import NOTHING, Job, Run, RunRecord
+from gridlite_master.core.state.logins import KeyedSubmission, Login
 from gridlite_master.core.state.predecessors import PredecessorGroup, Predecessors
 from gridlite_master.core.state.spooled import Key, RecordKind, SpooledDict, Value
 from gridlite_master.core.state.task_states import TASKS_PER_PAGE
@@ -141,6 +142,10 @@ def _body(cluster: Cluster, kind: RecordKind, key: Any) -> object:
             return cluster.authority
         case "token":
             return cluster.tokens.get(key)
+        case "login":
+            return cluster.logins.get(key)
+        case "submit_key":
+            return cluster.submit_keys.get(key)
         case "reservation":
             return (reservation := cluster.advance_reservations.get(key)) and dump(reservation)
         case "maintenance":
@@ -237,6 +242,8 @@ def restore(cluster: Cluster, records: Iterable[tuple[str, str, bytes]]) -> None
         project, _, user = key.partition("/")
         cluster.saved_usage[key] = cluster.fair_share_of(user, project).usage = usage
     _fill(cluster.tokens, ((key, Token(*body)) for key, body in each("token")))
+    _fill(cluster.logins, ((key, Login(*body)) for key, body in each("login")))
+    _fill(cluster.submit_keys, ((key, KeyedSubmission(*body)) for key, body in each("submit_key")))
     _fill(cluster.reply_cache, ((key, (cluster.uptime, body)) for key, body in each("receipt")))
     _fill(cluster.queue_states, ((key, parse(QueueState, body)) for key, body in each("queue")))
     for name, body in each("host"):

@@ -31,6 +31,7 @@ PAGE_ROWS = 1000
 PAGE_BYTES = 512 << 10
 # A search that no index helps goes through this many entries at a time, as commits wait for it.
 SEARCH_ROWS = 10_000
+ENDED_JOBS_AT_ONCE = 100
 # The most of the history that is copied or deleted at a time, unless one entry is larger.
 BATCH_BYTES = 8 << 20
 
@@ -45,6 +46,7 @@ _SIZE = f"{_ENTRY_OVERHEAD} + " + " + ".join(
 )
 
 _ROW = "number, job, line, reason, outcome"
+_SUMMARIES = "SELECT number, job, time, summary FROM history WHERE job > 0 AND summary IS NOT NULL"
 # A whole row of the history, as it is stored.
 RawRow = tuple[Any, ...]
 
@@ -71,6 +73,14 @@ class HistoryRow(NamedTuple):
     line: str
     reason: str
     outcome: Outcome | None
+
+
+class EndedJob(NamedTuple):
+    id: int
+    ended_at: float
+    summary: Summary
+    # Its first and its last.
+    records: list[TaskRecord]
 
 
 class Spool(ABC):
@@ -379,6 +389,29 @@ class Spool(ABC):
         found = list(self._query(f"{sql} ORDER BY number DESC LIMIT 1", (job,)))
         with self._decoding():
             return parse(Summary, unpack(found[0][0])) if found else None
+
+    def ended_jobs(self, newer_than: int, before: int | None) -> tuple[list[EndedJob], int | None]:
+        """A page, newest first, and the `before` of the next, if any."""
+        sql = "SELECT number FROM history WHERE number > ? ORDER BY number LIMIT 1"
+        before = self.newest + 1 if before is None else before
+        oldest = next((number for (number,) in list(self._query(sql, (newer_than,)))), before)
+        first = max(oldest, before - SEARCH_ROWS)
+        sql = f"{_SUMMARIES} AND number >= ? AND number < ? ORDER BY number DESC LIMIT ?"
+        rows = list(self._query(sql, (first, before, ENDED_JOBS_AT_ONCE)))
+        first = rows[-1][0] if len(rows) == ENDED_JOBS_AT_ONCE else first
+        return [self._ended_job(*row) for row in rows], first if first > oldest else None
+
+    def ended_job(self, job: int) -> EndedJob | None:
+        rows = list(self._query(f"{_SUMMARIES} AND job = ? ORDER BY number DESC LIMIT 1", (job,)))
+        return self._ended_job(*rows[0]) if rows else None
+
+    def _ended_job(self, number: int, job: int, time: float, summary: bytes) -> EndedJob:
+        sql = "SELECT job, name, line, reason, outcome FROM history WHERE job = ? AND number < ? "
+        sql += "AND outcome IS NOT NULL ORDER BY number {} LIMIT 1"
+        found = [list(self._query(sql.format(order), (job, number))) for order in ("ASC", "DESC")]
+        with self._decoding():
+            records = [each for rows in found for row in rows for each in task_records(*row)[:1]]
+            return EndedJob(job, time, parse(Summary, unpack(summary)), records)
 
     def accounting(
         self, after: int, job: int | None, name: str, owner: str, since: float = 0

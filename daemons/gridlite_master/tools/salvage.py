@@ -13,7 +13,7 @@ Records = dict[tuple[str, str], bytes]
 
 OF_A_JOB = "job", "progress", "run"
 # A cluster carries on without a record of these kinds.
-_DISPENSABLE = "receipt", "host", "usage", "token", "last_id"
+_DISPENSABLE = "receipt", "host", "usage", "token", "last_id", "login", "submit_key"
 _LAST_NUMBER = 1 << 62
 
 

@@ -1,9 +1,9 @@
 """Making new jobs."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from gridlite.gdi.message import EMPTY, Message, Method, Number
+from gridlite.gdi.message import EMPTY, Constraints, Message, Method, Number
 from gridlite.model.tasks import TaskRange
 
 # The value of -w.
@@ -36,6 +36,17 @@ class Submitted(Message):
     turned_away: bool = False
     # Those of "name", "array" and "immediate" that the job's class or the verifier has changed.
     corrections: SpecFields = EMPTY
+    # The job is that of an earlier `SubmitOnce`.
+    is_repeat: bool = False
+
+
+class SubmitOnce(Message):
+    """For a day, the caller's repeats with the same key get the first job's id."""
+
+    submit: Submit
+    key: Annotated[str, Constraints(max_length=200)]
+    # Of what the user asked for. The same key with another digest is refused.
+    digest: Annotated[str, Constraints(max_length=64)]
 
 
 class Retry(Message):
@@ -66,4 +77,5 @@ class Retried(Message):
 
 
 SUBMIT = Method("submit", Submit, Submitted)
+SUBMIT_ONCE = Method("submit_once", SubmitOnce, Submitted)
 RETRY = Method("retry", Retry, Retried)

@@ -6,7 +6,7 @@ from typing import Any
 from gridlite.errors import Refusal
 from gridlite.model.config.context import EditContext
 from gridlite.model.config.lists import Parameters
-from gridlite.model.config.parameters import JSV_PARAMETERS, MASTER_PARAMETERS
+from gridlite.model.config.parameters import JSV_PARAMETERS, MASTER_PARAMETERS, web_url
 from gridlite.model.config.scalars import bad_value
 from gridlite.model.config.words import quoted
 from gridlite.model.host_limits import HOST_LIMITS, parse_limit
@@ -44,6 +44,7 @@ QMASTER_PARAMS = DaemonParameters(
     {
         **MASTER_PARAMETERS,
         **JSV_PARAMETERS,
+        "WEB_URL": web_url,
         **dict.fromkeys(("STRICT_VERIFY", "FORBID_RESCHEDULE", "FORBID_APPERROR"), str),
     },
 )

@@ -48,6 +48,15 @@ def _milliseconds(text: str) -> int:
     return int(text)
 
 
+def web_url(text: str) -> str:
+    """Where users reach `gridlite web`, with no slash at the end."""
+    if not re.fullmatch(
+        r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?(/[\w.~-]+)*/?", text, re.ASCII
+    ):
+        raise Refusal(f'"{text[:100]}" is no address', "write one such as https://HOST:8443")
+    return text.rstrip("/")
+
+
 def duration_offset(params: str) -> float:
     found = _DURATION_OFFSET.search(params)
     return int(found[1]) if found else 60

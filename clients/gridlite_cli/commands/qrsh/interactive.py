@@ -106,7 +106,7 @@ def _say_why_waiting(session: Session, job: int, said: str) -> str:
     """Speaks again only when the expected start has changed. Returns what it said of that."""
     from gridlite.gdi.messages.job_details import EXPLAIN_JOB
     from gridlite.gdi.messages.jobs import OfJob
-    from gridlite_cli.render import why_waiting
+    from gridlite_api.why import waiting as why_waiting
 
     found = session.call(EXPLAIN_JOB, OfJob(job=job), patient=True)
     if not found.waiting:

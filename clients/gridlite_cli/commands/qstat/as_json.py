@@ -1,5 +1,6 @@
 """qstat --json."""
 
+from collections.abc import Mapping
 from itertools import chain
 
 from gridlite.errors import Refusal
@@ -36,7 +37,7 @@ def show(session: Session, options: Options) -> None:
         print_document(jobs=map(line_document, lines), **queues)
 
 
-def line_document(line: JobLine) -> documents.Document:
+def line_document(line: JobLine) -> Mapping[str, object]:
     row = line.job.copy()
     row.tasks, row.slots = line.tasks, line.slots
     return documents.job_document(row)

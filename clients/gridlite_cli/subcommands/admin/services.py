@@ -16,6 +16,7 @@ from gridlite.system.health import closed_to_users
 
 UNIT_DIR = "/etc/systemd/system"
 MASTER_USER = "gridlite"
+_SYSTEM_ACCOUNT = "--system", "--no-create-home", "--home-dir", "/", "--shell", "/usr/sbin/nologin"
 
 
 def are_possible() -> bool:
@@ -57,17 +58,26 @@ def start(cell: Cell, name: str) -> None:
     _systemctl("enable", "--now", *(f"gridlite-{unit}" for unit in units if unit != "jobs"))
 
 
+def install(cell: Cell, name: str, *arguments: str) -> None:
+    """Writes the unit of a client that runs all the time, and starts it anew."""
+    text = os.fsencode(unit_text(cell, name, *arguments))
+    write_atomically(f"{UNIT_DIR}/gridlite-{name}.service", text, 0o644, sync=True)
+    _systemctl("daemon-reload")
+    _systemctl("enable", f"gridlite-{name}")
+    _systemctl("restart", f"gridlite-{name}")
+
+
 def stop(name: str) -> None:
     _systemctl("stop", f"gridlite-{name}")
 
 
-def unit_text(cell: Cell, name: str) -> str:
+def unit_text(cell: Cell, name: str, *arguments: str) -> str:
     text = (files("gridlite_etc") / "systemd" / f"gridlite-{name}.service").read_text()
     if name != "jobs":
         writable = [cell.host_dir, *[cell.common] * (name == "master")]
         for placeholder, value in {
             # SELinux lets systemd run what is in /usr/bin, and that may then run any Python.
-            "@PROGRAM@": _command(["/usr/bin/env", *daemon.command_for(cell, name)]),
+            "@PROGRAM@": _command(["/usr/bin/env", *daemon.command_for(cell, name), *arguments]),
             "@ENVIRONMENT@": _quoted(f"{key}={value}" for key, value in cell.variables().items()),
             "@WRITABLE@": _quoted(writable),
         }.items():
@@ -96,15 +106,20 @@ def master_user(cell: Cell) -> pwd.struct_passwd:
     try:
         user = pwd.getpwnam(MASTER_USER)
     except KeyError:
-        options = "--system --no-create-home --home-dir / --shell /usr/sbin/nologin"
         if ids:
-            _add_like_the_heads(cell, *ids, options)
-        else:
-            _run("/usr/sbin/useradd", "--user-group", *options.split(), MASTER_USER)
-        user = pwd.getpwnam(MASTER_USER)
+            _add_like_the_heads(cell, *ids)
+        user = system_user(MASTER_USER)
     if ids and ids != (user.pw_uid, user.pw_gid):
         raise _differing_ids(cell, *ids)
     return user
+
+
+def system_user(name: str) -> pwd.struct_passwd:
+    """Is made if need be."""
+    with contextlib.suppress(KeyError):
+        return pwd.getpwnam(name)
+    _run("/usr/sbin/useradd", "--user-group", *_SYSTEM_ACCOUNT, name)
+    return pwd.getpwnam(name)
 
 
 def _other_masters_user(cell: Cell) -> tuple[int, int] | None:
@@ -118,12 +133,12 @@ def _other_masters_user(cell: Cell) -> tuple[int, int] | None:
     return None
 
 
-def _add_like_the_heads(cell: Cell, uid: int, gid: int, options: str) -> None:
+def _add_like_the_heads(cell: Cell, uid: int, gid: int) -> None:
     is_taken = any(each.pw_uid == uid for each in pwd.getpwall())
     if is_taken or any((g.gr_gid == gid) != (g.gr_name == MASTER_USER) for g in grp.getgrall()):
         raise _differing_ids(cell, uid, gid)
     _run("/usr/sbin/groupadd", "--system", "--force", f"--gid={gid}", MASTER_USER)
-    _run("/usr/sbin/useradd", f"--uid={uid}", f"--gid={gid}", *options.split(), MASTER_USER)
+    _run("/usr/sbin/useradd", f"--uid={uid}", f"--gid={gid}", *_SYSTEM_ACCOUNT, MASTER_USER)
 
 
 def _differing_ids(cell: Cell, uid: int, gid: int) -> Refusal:

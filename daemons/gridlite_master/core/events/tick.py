@@ -18,6 +18,9 @@ from gridlite_master.core.state.jobs import Run
 # Well over the time for which clients repeat a request.
 REPLY_CACHE_SECONDS = 300
 MAX_CACHED_REPLIES = 200_000
+SUBMIT_KEY_SECONDS = 86400
+MAX_SUBMIT_KEYS = 200_000
+LOGIN_TICKS = 60
 # How long a run whose script has ended waits for another host: enough for an execd to restart.
 LAST_REPORT_SECONDS = 30
 SMALLEST_CLOCK_STEP = 5
@@ -115,3 +118,12 @@ def _expire(cluster: Cluster) -> None:
     for digest, token in list(cluster.tokens.items()):
         if token.expires_at < cluster.now:
             del cluster.tokens[digest]
+    while cluster.submit_keys:
+        key, kept = next(iter(cluster.submit_keys.items()))
+        is_recent = cluster.now - kept.made_at < SUBMIT_KEY_SECONDS
+        if is_recent and len(cluster.submit_keys) <= MAX_SUBMIT_KEYS:
+            break
+        del cluster.submit_keys[key]
+    for digest, login in list(cluster.logins.items()) if cluster.ticks % LOGIN_TICKS == 0 else ():
+        if login.expires_at < cluster.now:
+            del cluster.logins[digest]

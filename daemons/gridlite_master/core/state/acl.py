@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from gridlite.gdi.messages.overview import Role
 from gridlite.model.jobs import Caller
 from gridlite_master.core.config.resolved import AccessLists, ResolvedConfig
 from gridlite_master.core.state.jobs import Job
@@ -16,6 +17,12 @@ def is_manager(config: ResolvedConfig, caller: Caller) -> bool:
 def is_operator(config: ResolvedConfig, caller: Caller) -> bool:
     on_admin_host = caller.host in config.admin_hosts
     return is_manager(config, caller) or (on_admin_host and caller.user in config.operators)
+
+
+def role_of(config: ResolvedConfig, caller: Caller) -> Role:
+    if is_manager(config, caller):
+        return "manager"
+    return "operator" if is_operator(config, caller) else "user"
 
 
 def controls(config: ResolvedConfig, caller: Caller, job: Job) -> bool:

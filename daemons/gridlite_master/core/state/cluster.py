@@ -18,6 +18,7 @@ from gridlite_master.core.state.host_failures import HostFailures
 from gridlite_master.core.state.hosts import Host, QueueState
 from gridlite_master.core.state.job_names import JobNames
 from gridlite_master.core.state.jobs import Category, CategoryKey, Job, ResourceKey, Run, SortKey
+from gridlite_master.core.state.logins import KeyedSubmission, Login
 from gridlite_master.core.state.predecessors import PredecessorGroup
 from gridlite_master.core.state.queue_index import QueueIndex
 from gridlite_master.core.state.scheduling import FairShareUsage, Statistics
@@ -142,6 +143,10 @@ class Cluster:
         self.standbys = SpooledDict[str, Address](note, "standby")
         # By the hash of its secret. One for a group also has an entry HASH/HOST for each host.
         self.tokens = SpooledDict[str, Token](note, "token")
+        # By the hash of its secret.
+        self.logins = SpooledDict[str, Login](note, "login")
+        # By user and key. Oldest first.
+        self.submit_keys = SpooledQueue[str, KeyedSubmission](note, "submit_key")
         # By user and request id: when it was answered, and the packed answer. Oldest first.
         self.reply_cache = SpooledQueue[str, tuple[float, bytes]](note, "receipt")
 

@@ -19,7 +19,7 @@ from gridlite.cell import Cell
 from gridlite.errors import Refusal
 from gridlite.text import printable
 from gridlite_api.session import Session
-from gridlite_cli.subcommands.jobs import why
+from gridlite_api.why.job import explain
 from gridlite_cli.subcommands.jobs.top import snapshot
 from gridlite_cli.subcommands.jobs.top.table import Table
 
@@ -127,7 +127,7 @@ class Top(App[None]):
         line, words = self.query_one(Table).chosen, []
         if line and isinstance(key := line.key, tuple):
             try:
-                words = await self._ask(lambda session: why.explain(session, *key))
+                words = await self._ask(lambda session: explain(session, *key))
             except Refusal as refusal:
                 words = [printable(refusal.message)]
         self.query_one("#why", Static).update(Text("\n".join(words)))

@@ -12,7 +12,7 @@ from gridlite.model.units import show_size, show_time
 from gridlite.text import counted
 from gridlite_api import advice, outcomes
 from gridlite_api.session import Session
-from gridlite_cli.subcommands.jobs import why_ended
+from gridlite_api.why import ended as why_ended
 
 CAUSES_SHOWN = 8
 _SAMPLE_LINES = 5

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 
 from gridlite.formats.dates import show_moment
 from gridlite.formats.reason_text import describe_reasons, time_of
-from gridlite.gdi.messages.job_details import Explanation, Suggestion, WhyPending
+from gridlite.gdi.messages.job_details import ExpectedStart, Explanation, Suggestion, WhyPending
 from gridlite.model.reasons import Cause, PendingReason
-from gridlite_cli.render.job_text import describe_start
 
 _SHOWN = 6
 _HOLDS = {
@@ -133,16 +132,28 @@ def expected_start(waiting: WhyPending) -> Iterator[str]:
         yield "Other waiting jobs of its owner's go first."
 
 
+def describe_start(start: ExpectedStart) -> str:
+    if start.time:
+        text = time.strftime("%m/%d/%Y %H:%M:%S", time.localtime(start.time))
+    elif jobs := ", ".join(map(str, start.unlimited_jobs)):
+        text = f"unknown, as it waits for jobs with no h_rt: {jobs}"
+    else:
+        text = "unknown, as jobs ahead of it have no h_rt"
+    where = f" on {', '.join(start.hosts)}" if start.hosts else ""
+    return f"{text} (reserved{where})" if start.is_reserved else text
+
+
 def _suggestions(job: Explanation, waiting: WhyPending) -> Iterator[str]:
     suggestions = waiting.remedies
     for position, changes in enumerate(suggestions[:3]):
-        words = " and ".join(
-            _change(change.subject, change.asked, change.fits) for change in changes
-        )
-        yield f"{'Or' if position else 'It could start now'} with {words}:"
-        yield f"  {_command(job, changes)}"
+        yield f"{'Or' if position else 'It could start now'} with {describe_changes(changes)}:"
+        yield f"  {shlex.join(['qalter', *options_for(job, changes), str(job.id)])}"
     if not suggestions and waiting.causes:
         yield "No smaller request would start now."
+
+
+def describe_changes(changes: list[Suggestion]) -> str:
+    return " and ".join(_change(each.subject, each.asked, each.fits) for each in changes)
 
 
 def _change(subject: str, asked: str, fits: str) -> str:
@@ -153,8 +164,10 @@ def _change(subject: str, asked: str, fits: str) -> str:
     return f"{subject}={fits}" + (f" instead of {asked}" if asked else "")
 
 
-def _command(job: Explanation, changes: list[Suggestion]) -> str:
-    words, resources = ["qalter"], dict(job.resources)
+def options_for(job: Explanation, changes: list[Suggestion]) -> list[str]:
+    """Those of qalter."""
+    words: list[str] = []
+    resources = dict(job.resources)
     for subject, fits in ((change.subject, change.fits) for change in changes):
         if subject == "slots":
             words += "-pe", job.pe, fits or "1"
@@ -165,4 +178,4 @@ def _command(job: Explanation, changes: list[Suggestion]) -> str:
     if resources != dict(job.resources):
         # qalter replaces the whole list.
         words += "-l", ",".join(f"{n}={v}" for n, v in resources.items() if v) or "NONE"
-    return shlex.join([*words, str(job.id)])
+    return words

@@ -1,0 +1,1 @@
+"""`gridlite web`: starts the web server, and manages logins to it."""

@@ -1,0 +1,306 @@
+import { get, send } from "../api.js";
+import { chart } from "../chart.js";
+import { h } from "../dom.js";
+import { count, decimal, duration, moment, now, request, size } from "../format.js";
+import {
+  bar,
+  button,
+  card,
+  empty,
+  facts,
+  field,
+  heading,
+  hostAddress,
+  jobAddress,
+  legend,
+  link,
+  stateBadge,
+  withCode,
+} from "../parts.js";
+import { outputPanel } from "./job-output.js";
+import { taskMapCard } from "./job-tasks.js";
+import { timing } from "./jobs.js";
+
+const RELATIVES_SHOWN = 12;
+// Explaining is work for the master, so it is done this seldom unless the job has changed.
+const EXPLAIN_SECONDS = 10;
+
+export function jobView(page) {
+  const path = `jobs/${encodeURIComponent(page.name)}`;
+  const output = outputPanel(page, path);
+  const slow = { why: null, tasks: null, of: "", at: 0, cost: 0, task: null };
+  let data;
+  let usage;
+  let relatives = new Map();
+  let script = null;
+
+  const chosenTask = () => (data.array && Number(page.query.get("task"))) || null;
+  const mayRead = () => data.job.owner === page.me.user || page.me.role === "manager";
+  const mayAct = () => page.mayChange && (data.job.owner === page.me.user || page.mayManage);
+  const idsOf = (kind) => (data.details?.[kind] ?? []).slice(0, RELATIVES_SHOWN);
+
+  async function load() {
+    [data, usage] = await Promise.all([get(path), get(`${path}/usage`)]);
+    const ids = [
+      ...idsOf("predecessors"),
+      ...idsOf("successors"),
+      ...data.retries.slice(-RELATIVES_SHOWN),
+    ];
+    const related = ids.length ? (await get("jobs", { user: "*", id: ids })).jobs : [];
+    relatives = new Map(related.map((job) => [job.id, job]));
+    await Promise.all([explain(related), mayRead() && output.load(shownTask())]);
+  }
+
+  function shownTask() {
+    return chosenTask() ?? data.details?.tasks[0]?.task ?? data.array?.[0] ?? 1;
+  }
+
+  async function explain(related) {
+    const of = JSON.stringify([data.job, data.request, related]);
+    const [began, task] = [now(), chosenTask()];
+    const isSettled = data.job.ended_at && related.every((job) => job.ended_at);
+    const isDue = of !== slow.of || (!isSettled && began - slow.at > EXPLAIN_SECONDS);
+    // A large array takes long to sum up, and changes all the time.
+    const hasRested = slow.cost < 0.2 || began - slow.at > 20 * slow.cost;
+    if (task === slow.task && !(isDue && hasRested)) return;
+    const noSuchTask = (error) =>
+      error.code === "not_found" ? { lines: [error.message], remedies: [] } : Promise.reject(error);
+    const asked = Promise.all([
+      get(`${path}/why`, { task }).catch(noSuchTask),
+      data.array && get(`${path}/tasks`),
+    ]);
+    const keep = ([why, tasks]) => Object.assign(slow, { why, tasks, cost: now() - began });
+    Object.assign(slow, { of, at: began, task, cost: Infinity });
+    // The rest of the view does not wait for it.
+    asked.then(keep, () => Object.assign(slow, { of: "", cost: 0 })).then(() => page.redraw());
+  }
+
+  function actions() {
+    const { job } = data;
+    if (!mayAct()) return [];
+    const post = (verb) => () => page.act(() => send("POST", `${path}/${verb}`));
+    const remove = () => page.act(() => send("DELETE", path), `Delete job ${job.id}?`, "Delete");
+    return [
+      job.tasks.in_error > 0 && button("Clear errors", post("clear")),
+      job.tasks.waiting > 0 && job.state !== "held" && button("Hold", post("hold")),
+      (job.state === "held" || (job.is_array && job.tasks.waiting > 0)) &&
+        button("Release", post("release")),
+      job.tasks.failed > 0 &&
+        !job.is_array &&
+        job.owner === page.me.user &&
+        button("Retry", () => retry({})),
+      !job.ended_at && button("Delete", remove, { class: "danger" }),
+    ];
+  }
+
+  async function retry(choice) {
+    const made = await page.act(() => send("POST", `${path}/retry`, choice));
+    if (made?.id && !data.array) location.hash = jobAddress(made.id);
+  }
+
+  function whyCard() {
+    const { why } = slow;
+    const isWaiting = ["waiting", "held", "error"].includes(data.job.state);
+    const title = isWaiting
+      ? "Why it waits"
+      : data.job.ended_at
+        ? "How it ended"
+        : "How it is doing";
+    if (!why) return card(title, null, h("p.muted", "Asking the master…"));
+    const hasButtons = mayAct() && why.remedies.length > 0;
+    const lines = why.lines.filter(
+      (line) =>
+        line && !(hasButtons && /^(It could start now with|Or with| {2}qalter) /.test(line)),
+    );
+    const alter = (options) => page.act(() => send("PATCH", path, { options }));
+    const remedy = ({ description, options }) =>
+      h(
+        "li",
+        h("span", "It could start now with ", h("b", description), "."),
+        button("Change it", () => alter(options), {
+          class: "primary",
+          "aria-label": `Change it to ${description}`,
+        }),
+      );
+    const start = why.expected_start && `may start in ${duration(why.expected_start - now())}`;
+    return card(
+      title,
+      start && h("span.badge.waiting", start),
+      h(
+        "div.why",
+        lines.map((line) =>
+          line.startsWith("  ") ? h("p.detail", line.slice(2)) : h("p", withCode(line)),
+        ),
+      ),
+      hasButtons && h("ul.remedies", why.remedies.slice(0, 3).map(remedy)),
+    );
+  }
+
+  function usageCard() {
+    const { job } = data;
+    const series =
+      usage.series.find((each) => each.task === (job.is_array ? shownTask() : null)) ??
+      (!chosenTask() && usage.series[0]);
+    const elapsed = job.started_at && !job.is_array && (job.ended_at ?? now()) - job.started_at;
+    const timeText = `${duration(elapsed)} of ${duration(job.time_limit)}`;
+    const time =
+      elapsed > 0 &&
+      job.time_limit &&
+      h(
+        "div.use",
+        h("h3", "Time"),
+        h("div.measure", bar(job.time_limit, [["running", elapsed]], timeText), timeText),
+      );
+    if (!series) {
+      const reason = job.started_at ? "There are no samples of this run." : "It has not started.";
+      return card(
+        "Use against request",
+        null,
+        time,
+        empty(reason, "A chart appears here while it runs."),
+      );
+    }
+    const plot = (title, values, asked, show) => {
+      const layers = [{ name: "used", tone: "running", values }];
+      if (asked)
+        layers.push({ name: "asked", tone: "limit", values: values.map(() => asked), line: true });
+      const peak = Math.max(...values);
+      return h(
+        "div.use",
+        h("h3", title, h("span.muted", ` peak ${show(peak)}${asked ? ` of ${show(asked)}` : ""}`)),
+        chart({
+          label: `${title} over time`,
+          times: series.time,
+          layers,
+          top: Math.max(peak, asked ?? 0),
+          show,
+        }),
+      );
+    };
+    return card(
+      "Use against request",
+      series.task && h("span.muted", `task ${series.task}`),
+      time,
+      plot("Cores", series.cores, job.slots, decimal),
+      plot("Memory", series.memory, job.memory, size),
+      job.gpus > 0 && plot("GPUs", series.gpus, job.gpus, decimal),
+      legend([
+        ["running", "used"],
+        ["limit", "asked for"],
+      ]),
+    );
+  }
+
+  function dependenciesCard() {
+    const node = (id) => {
+      const job = relatives.get(id);
+      return h(
+        "a.node",
+        { href: jobAddress(id) },
+        h("span", h("span.id", id), job?.name),
+        job && stateBadge(job.state),
+      );
+    };
+    const column = (title, ids, total) =>
+      ids.length > 0 &&
+      h(
+        "div.stack",
+        h("h3", title),
+        ids.map(node),
+        total > ids.length && h("span.muted", `and ${count(total - ids.length)} more`),
+      );
+    const columns = [
+      column("It waits for", idsOf("predecessors"), data.details?.predecessors.length),
+      column("Waiting for it", idsOf("successors"), data.details?.successors.length),
+      column("Its retries", data.retries.slice(-RELATIVES_SHOWN), data.retries.length),
+      column("It is a retry of", data.retry_of ? [data.retry_of] : [], 1),
+    ].filter(Boolean);
+    return columns.length > 0 && card("Related jobs", null, h("div.relatives", columns));
+  }
+
+  function requestCard() {
+    const { job, details } = data;
+    const onsubmit = async (event) => {
+      event.preventDefault();
+      const form = event.target;
+      if (await page.act(() => send("PATCH", path, { options: form.elements.options.value })))
+        form.reset();
+    };
+    const ontoggle = async () => {
+      script ??= await get(`${path}/script`).then(
+        (kept) => kept.text,
+        (error) => error.message,
+      );
+      page.redraw();
+    };
+    const resources = Object.entries(data.request).map((pair) => pair.join("="));
+    const input = h("input", {
+      name: "options",
+      required: true,
+      placeholder: "-l h_rt=2:00:00",
+      spellcheck: "false",
+    });
+    return card(
+      "Request",
+      null,
+      facts([
+        [job.is_array ? "Each task" : "Asks for", request(job)],
+        ["Resources", resources.length > 0 && h("code", resources.join(","))],
+        ["Project", job.project],
+        ["Queues", details?.hard_queues.join(", ")],
+        [
+          "Command",
+          details?.command &&
+            details.command !== "STDIN" &&
+            h("code", [details.command, ...details.arguments].join(" ")),
+        ],
+        ["Folder", details?.cwd && h("code", details.cwd)],
+      ]),
+      mayRead() &&
+        h(
+          "details",
+          { ontoggle },
+          h("summary", "Script"),
+          h("pre", script === "" ? "There is none, or it is no longer kept." : script),
+        ),
+      mayAct() &&
+        !job.ended_at &&
+        h(
+          "form.tools",
+          { onsubmit },
+          field("Change it, with qalter's options", input),
+          h("button", "Alter"),
+        ),
+    );
+  }
+
+  function render() {
+    const { job } = data;
+    const mayRetry = page.mayChange && job.owner === page.me.user;
+    return [
+      heading([h("span.id", job.id), job.name], stateBadge(job.state), h("div.tools", actions())),
+      facts([
+        ["User", link(`#/jobs?user=${encodeURIComponent(job.owner)}`, job.owner)],
+        ["Submitted", moment(job.submitted_at)],
+        ["Started", !job.is_array && job.started_at && moment(job.started_at)],
+        ["Ended", job.ended_at && moment(job.ended_at)],
+        ["Time", !(job.is_array && job.tasks.running) && timing(job)],
+        ["Host", !job.is_array && job.host && link(hostAddress(job.host), job.host)],
+      ]),
+      h(
+        "div.split",
+        h(
+          "div.stack",
+          slow.tasks && taskMapCard(page, slow.tasks, chosenTask(), mayRetry && retry),
+          whyCard(),
+          mayRead()
+            ? output.render(job.is_array)
+            : card("Output", null, empty("Only its owner and managers may read it.")),
+        ),
+        h("div.stack", usageCard(), dependenciesCard(), requestCard()),
+      ),
+    ];
+  }
+
+  return { title: `Job ${page.name}`, load, render };
+}
