@@ -9,6 +9,8 @@ JOBS ?= $(shell n=$$(nproc); echo $$((n < 2 ? 2 : n > 4 ? 4 : n)))
 unexport PYTHONDONTWRITEBYTECODE
 TOOLS := $(VENV)/tools-installed
 INSTALLED := $(VENV)/installed
+# It lints the web page. Nothing else needs Node.
+BIOME := node_modules/.bin/biome
 C_SOURCES := $(wildcard $(addsuffix /*.[ch],clients/* clients/drmaa/* daemons/*))
 
 .PHONY: develop demo test conformance test-pythons test-upgrade test-sites test-systemd differential
@@ -75,14 +77,16 @@ bench: $(INSTALLED)
 	tests/benchmarks/compare tests/cluster tests/peers/gridengine tests/peers/slurm
 	PYTHONPATH=tests $(VENV)/bin/python -m benchmarks.scale
 
-lint: $(INSTALLED)
+lint: $(INSTALLED) $(BIOME)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+	$(BIOME) ci --error-on-warnings
 	$(VENV)/bin/python hatch_build.py
 
-format: $(INSTALLED)
+format: $(INSTALLED) $(BIOME)
+	$(BIOME) format --write
 	$(VENV)/bin/ruff format
 	$(VENV)/bin/ruff check --fix --output-format concise
 
@@ -94,7 +98,11 @@ wheel: $(TOOLS)
 	done
 
 clean:
-	rm -rf $(VENV) dist gridlite/libexec .*_cache .hypothesis
+	rm -rf $(VENV) dist node_modules gridlite/libexec .*_cache .hypothesis
+
+$(BIOME): package-lock.json
+	npm ci --silent --ignore-scripts
+	touch $@
 
 $(TOOLS): requirements-dev.txt
 	@test -n "$(PYTHON)" || { echo 'Python 3.11 or newer is needed, with venv' \

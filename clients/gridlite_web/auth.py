@@ -15,6 +15,7 @@ from gridlite_api.session import Session
 from gridlite_web.errors import NotLoggedIn
 from gridlite_web.service import Service
 from gridlite_web.users import accounts
+from gridlite_web.users.pool import request_for
 
 MAX_SECRET = 200
 READING_METHODS = "GET", "HEAD"
@@ -49,7 +50,7 @@ class Caller:
         **keywords: Arguments.kwargs,
     ) -> Reply[Document]:
         """Calls a function of `gridlite_web.operations` in a process that runs as this user."""
-        request = operation.__module__, operation.__name__, self.only_reads, arguments, keywords
+        request = request_for(operation, self.only_reads, *arguments, **keywords)
         try:
             return Reply(await self.service.workers.call(self.user, self.secret, request))
         finally:

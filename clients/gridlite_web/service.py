@@ -11,6 +11,7 @@ from gridlite.errors import Refusal
 from gridlite_web.errors import TooManyRequests
 from gridlite_web.live.cluster import LiveCluster
 from gridlite_web.live.jobs import LiveJobs
+from gridlite_web.live.reports import Reports
 from gridlite_web.live.usage import LiveUsage
 from gridlite_web.master import Master
 from gridlite_web.settings import Settings
@@ -53,6 +54,7 @@ class Service:
         self.jobs = LiveJobs(self.master)
         self.cluster = LiveCluster(self.master, self.jobs)
         self.usage = LiveUsage(self.master)
+        self.reports = Reports(workers)
         self.requests = Allowance("requests under way", 200, 2000)
         self.streams = Allowance("streams of events", 64, 500)
         self.uploads = Allowance("large requests under way", 4, 16)

@@ -29,6 +29,8 @@ OF_SUBMIT_HOSTS = {
     "reserve",
     "delete_reservations",
     "enter",
+    "submit_once",
+    "new_login",
 }
 
 DENIAL = re.compile(
@@ -96,6 +98,14 @@ def roots_reservation(scene):
 
 def ping(scene):
     return {"host": "127.0.0.1", "port": scene.cluster.port}
+
+
+def login(kind):
+    return lambda scene: {
+        "secret": scene.cluster.demand("bob@login", "new_login", {"kind": kind, "seconds": 60})[
+            "secret"
+        ]
+    }
 
 
 def control(verb, *targets):
@@ -183,6 +193,26 @@ ACTIONS = {
         },
     ),
     "listing it": Action("list_maintenance", SUBMITTERS),
+    "submitting with a key": Action(
+        "submit_once", SUBMITTERS, {"submit": {"spec": SPEC}, "key": "k", "digest": "d"}
+    ),
+    "a job in brief": Action("summarise_job", SUBMITTERS, about(Scene.failed)),
+    "the jobs on a host": Action("list_jobs_on_host", SUBMITTERS, {"host": "node1"}),
+    **{
+        f"the page's {kind}": Action(kind, SUBMITTERS)
+        for kind in (
+            *("summarise_jobs", "list_job_changes", "list_ended_jobs", "list_usage"),
+            *("list_capacity", "list_shares", "who_am_i"),
+        )
+    },
+    "gridlite web login": Action("new_login", SUBMITTERS, {"kind": "token", "seconds": 60}),
+    "using a link": Action("redeem_link", SUBMITTERS, login("link")),
+    "checking a token": Action("check_login", SUBMITTERS, login("token")),
+    "listing alice's logins": Action("list_logins", OWNER | MANAGERS, {"user": "alice"}),
+    "listing all logins": Action("list_logins", MANAGERS, {"user": "*"}),
+    "revoking alice's logins": Action(
+        "revoke_logins", OWNER | MANAGERS, {"user": "alice", "ids": None}
+    ),
     "qacct": Action("list_accounting", EVERYBODY),
     "gridlite status": Action("status", EVERYBODY),
     "qping": Action("ping", EVERYBODY, ping),
@@ -295,6 +325,8 @@ def test_only_its_owner_and_managers_see_a_jobs_secrets(scene):
         "list_jobs": ALL_JOBS,
         "list_tasks": {"jobs": [job]},
         "explain_job": {"job": job},
+        "summarise_job": {"job": job},
+        "summarise_jobs": {},
     }
     told = {
         who
@@ -325,3 +357,14 @@ def test_each_run_has_a_credential_of_its_own(scene):
     assert len({start["credential"] for start in starts}) == 2
     batch = scene.cluster.relay("alice@login", "await_start", {"job": scene.running()})
     assert DENIAL.search(objection("", batch))
+
+
+def test_a_login_gains_no_rank_by_being_used_on_another_host(scene):
+    def outcome(maker, web_server):
+        made = scene.cluster.demand(maker, "new_login", {"kind": "token", "seconds": 60})
+        return scene.cluster.relay(web_server, "check_login", {"secret": made["secret"]})[0]
+
+    for maker in OFF_ADMIN_HOSTS:
+        assert (outcome(maker, "bob@office"), outcome(maker, "bob@login")) == ("error", "ok")
+    for maker in "mona@office", "alice@login":
+        assert outcome(maker, "bob@office") == "ok"

@@ -129,6 +129,7 @@ def test_every_request_has_the_access_rule_that_it_should():
     assert by_rule[Access.JOB_CONTROL] == {
         *("submit", "resubmit", "retry", "delete", "alter"),
         *("resubmit_jobs", "delete_jobs", "alter_jobs", "reserve", "delete_reservations", "enter"),
+        *("submit_once", "new_login"),
     }
     assert by_rule[Access.SUBMITTER] == {
         *("modify", "qmod", "wait", "follow"),
@@ -136,6 +137,9 @@ def test_every_request_has_the_access_rule_that_it_should():
         *("list_jobs", "list_tasks", "list_obstacles", "list_queues", "list_hosts", "list_quotas"),
         *("show_config", "whole_config", "list_reservations", "list_maintenance"),
         *("list_history", "list_retries", "read_script"),
+        *("summarise_job", "summarise_jobs", "list_job_changes", "list_ended_jobs"),
+        *("list_usage", "list_capacity", "list_jobs_on_host", "list_shares", "who_am_i"),
+        *("redeem_link", "check_login", "list_logins", "revoke_logins"),
     }
     assert by_rule[Access.OPERATOR] == {"edit_config", "plan_maintenance", "cancel_maintenance"}
     assert by_rule[Access.MEMBER] == {"status", "ping", "list_accounting"}

@@ -29,6 +29,21 @@ UNRELEASED_REQUESTS = {
     "plan_maintenance",
     "list_maintenance",
     "cancel_maintenance",
+    "summarise_job",
+    "summarise_jobs",
+    "list_job_changes",
+    "list_ended_jobs",
+    "list_usage",
+    "list_capacity",
+    "list_jobs_on_host",
+    "list_shares",
+    "who_am_i",
+    "redeem_link",
+    "check_login",
+    "list_logins",
+    "revoke_logins",
+    "submit_once",
+    "new_login",
 }
 
 

@@ -1,6 +1,7 @@
 """The hosts, and the totals of slots, memory and GPUs: now, and over time."""
 
 import json
+import re
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -20,7 +21,8 @@ from gridlite_web.master import Master
 SAMPLE_SECONDS = 5
 # Every sample is kept for an hour, and their means over five minutes for a week.
 RECENT_SECONDS, MEAN_SECONDS, KEPT_SECONDS = 3600, 300, 7 * 86400
-REUSE, MAX_AGE = 50, 4
+# As `Fresh` takes them.
+_REUSED = 100, 4, 0.005
 
 
 class Totals(NamedTuple):
@@ -64,11 +66,16 @@ def totals_of(hosts: Iterable[HostCapacity], jobs: JobIndex) -> Totals:
     )
 
 
+def _in_natural_order(name: str) -> str:
+    """So that node2 comes before node10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(12), name.lower())
+
+
 class LiveCluster:
     def __init__(self, master: Master, jobs: LiveJobs) -> None:
         self._master, self._jobs = master, jobs
-        self._hosts = Fresh(lambda: master.all(LIST_CAPACITY, ListCapacity()), REUSE, MAX_AGE)
-        self._whole = Fresh(self._describe, REUSE, MAX_AGE)
+        self._hosts = Fresh(lambda: master.all(LIST_CAPACITY, ListCapacity()), *_REUSED)
+        self._whole = Fresh(self._describe, *_REUSED)
         self._as_json: tuple[object, str] = None, ""
         self._recent = deque[Sample](maxlen=RECENT_SECONDS // SAMPLE_SECONDS)
         self._means = deque[Sample](maxlen=KEPT_SECONDS // MEAN_SECONDS)
@@ -115,7 +122,7 @@ class LiveCluster:
                 cast(
                     shapes.HostState, host._asdict() | {"conditions": conditions.get(host.name, [])}
                 )
-                for host in hosts
+                for host in sorted(hosts, key=lambda each: _in_natural_order(each.name))
             ],
         }
 

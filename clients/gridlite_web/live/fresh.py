@@ -10,12 +10,19 @@ Value = TypeVar("Value")
 
 
 class Fresh(Generic[Value]):
-    """A value that is used again for `reuse` times as long as it took to get, up to `max_age`."""
+    """A value that is used again for `reuse` times as long as it took to get, up to `max_age`.
+
+    The first `ignored` seconds do not count, so a value that is quick to get is never old.
+    """
 
     def __init__(
-        self, fetch: Callable[[], Awaitable[Value]], reuse: float = 0, max_age: float = 0
+        self,
+        fetch: Callable[[], Awaitable[Value]],
+        reuse: float = 0,
+        max_age: float = 0,
+        ignored: float = 0,
     ) -> None:
-        self._fetch, self._reuse, self._max_age = fetch, reuse, max_age
+        self._fetch, self._reuse, self._max_age, self._ignored = fetch, reuse, max_age, ignored
         self._task: asyncio.Future[Value] | None = None
         self._started_at = self._good_until = -math.inf
 
@@ -39,6 +46,6 @@ class Fresh(Generic[Value]):
     async def _run(self) -> Value:
         self.expire()
         value = await self._fetch()
-        now = time.monotonic()
-        self._good_until = now + min(self._max_age, self._reuse * (now - self._started_at))
+        took = max(0, time.monotonic() - self._started_at - self._ignored)
+        self._good_until = self._started_at + min(self._max_age, self._reuse * took)
         return value

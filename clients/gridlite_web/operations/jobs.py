@@ -46,8 +46,10 @@ def show(session: Session, id: int) -> shapes.JobInFull:
     }
 
 
-def why(session: Session, id: int, task: int | None) -> shapes.Why:
+def why(session: Session, id: int, task: int | None, brief: bool) -> shapes.Why:
     job = session.call(EXPLAIN_JOB, OfJob(job=id, task=task))
+    if brief and job.array and task is None:
+        job.runs = []
     pending = job.waiting
     start = pending.expected_start if pending else None
     return {

@@ -26,6 +26,15 @@ STREAM_SECONDS = 3600
 EVENTS_AT_ONCE = 500
 _ID = r"^[0-9]{1,18}\.[0-9]{1,6}\.[0-9a-f]{1,16}\.[0-9]{1,18}$"
 
+_EVENT = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string"},
+        "event": {"enum": ["ready", "job", "task", "error"]},
+        "data": {"type": "string", "contentMediaType": "application/json"},
+    },
+}
+
 routes = APIRouter(tags=["events"])
 
 
@@ -50,7 +59,7 @@ class Position(NamedTuple):
 @routes.get(
     "/events",
     response_class=StreamingResponse,
-    responses={200: {"content": {EventStream.media_type: {"schema": {"type": "string"}}}}},
+    responses={200: {"content": {EventStream.media_type: {"schema": _EVENT}}}},
 )
 async def stream_events(
     who: Who,

@@ -68,10 +68,13 @@ async def show_job(who: Who, id: JobId) -> Reply[shapes.JobInFull]:
 
 @routes.get("/jobs/{id}/why", response_model=shapes.Why)
 async def explain_job(
-    who: Who, id: JobId, task: Annotated[int | None, Query(ge=1, le=MAX_TASK)] = None
+    who: Who,
+    id: JobId,
+    task: Annotated[int | None, Query(ge=1, le=MAX_TASK)] = None,
+    brief: Annotated[bool, Query(description="Leaves out an array's running tasks")] = False,
 ) -> Reply[shapes.Why]:
     """Why it waits, how it is doing, or how it ended."""
-    return await who.run(jobs.why, id, task)
+    return await who.run(jobs.why, id, task, brief)
 
 
 @routes.get("/jobs/{id}/output", response_model=shapes.Output)

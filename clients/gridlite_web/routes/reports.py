@@ -8,7 +8,6 @@ from gridlite.gdi.message import Nothing
 from gridlite.gdi.messages.overview import LIST_SHARES
 from gridlite_web import shapes
 from gridlite_web.auth import Reply, Who
-from gridlite_web.operations import cluster
 from gridlite_web.routes.parameters import reply
 
 Grouping = Literal["user", "group", "project", "department", "account", "queue", "host"]
@@ -26,8 +25,8 @@ async def report_usage(
     since: Moment = "30d",
     until: Moment = "now",
 ) -> Reply[shapes.UsageReport]:
-    """Of the jobs that have ended, as `gridlite report` sums them."""
-    return await who.run(cluster.usage, [*dict.fromkeys(by)], since, until)
+    """Of the jobs that have ended, as `gridlite report` sums them. A long one may be old."""
+    return Reply(await who.service.reports.usage([*dict.fromkeys(by)], since, until))
 
 
 @routes.get("/reports/shares", response_model=shapes.Shares)

@@ -8,7 +8,16 @@ import { moment } from "./format.js";
  * Samples that are further apart than `gap` are not joined.
  */
 export function chart({ label, times, layers, top, show, gap = Infinity }) {
-  if (times.length < 2) return h("div.chart.unfilled", "The first samples are on their way.");
+  if (!times.length) return h("div.chart.unfilled", "The first samples are on their way.");
+  if (times.length === 1) {
+    const twice = (values) => values && [values[0], values[0]];
+    const flat = layers.map((each) => ({
+      ...each,
+      values: twice(each.values),
+      base: twice(each.base),
+    }));
+    return chart({ label, times: [times[0] - 1, times[0]], layers: flat, top, show });
+  }
   const [start, end] = [times[0], times.at(-1)];
   const x = (at) => ((100 * (times[at] - start)) / (end - start || 1)).toFixed(2);
   const y = (value) => (100 - Math.min(100, (100 * value) / (top || 1))).toFixed(2);

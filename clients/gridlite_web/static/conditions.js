@@ -32,7 +32,7 @@ export function worstOf(host) {
 
 export function detailsOf({ state, queue, user, since, reason }) {
   const parts = [
-    queue,
+    queue && `in ${queue}`,
     user && `${queue ? "by" : "to"} ${user}`,
     since && `since ${moment(since)}`,
   ];

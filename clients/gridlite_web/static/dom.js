@@ -61,7 +61,8 @@ function update(node, child) {
 
 function set(node, name, value, old) {
   if (name === "key" || name === "updated") return;
-  if (name.startsWith("on")) node[name] = value ?? null;
+  // A handler that happened to return false would cancel its event.
+  if (name.startsWith("on")) node[name] = value ? (event) => void value(event) : null;
   else if (LIVE_PROPERTIES.has(name)) {
     if (node[name] !== value) node[name] = value ?? "";
   } else if (name === "style") {

@@ -72,5 +72,5 @@ const OUTCOMES = {
 };
 
 export function outcome(cause) {
-  return OUTCOMES[cause] ?? cause.replace("exit-", "exit status ");
+  return OUTCOMES[cause] ?? cause.replace("exit-", "exited with ");
 }

@@ -5,12 +5,14 @@ import json
 import socket
 import subprocess
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Concatenate, ParamSpec
 
 from gridlite.errors import Busy, ConnectionLost, OutOfService, ProtocolError
 from gridlite.gdi.frames import Decoder, Frame, encode, error_from, pack
 from gridlite.system.launchers import command_to_run
+from gridlite_api.session import Session
 from gridlite_web.settings import Settings
 from gridlite_web.users.worker import OPERATION_SECONDS
 
@@ -22,6 +24,21 @@ LIFETIME_SECONDS = 600
 START_SECONDS = 30
 # Most requests are over sooner than another worker would have started.
 PATIENCE_SECONDS = 0.2
+# In place of a user: a worker with the server's own rights.
+THE_SERVER = ""
+
+Arguments = ParamSpec("Arguments")
+
+
+def request_for(
+    operation: Callable[Concatenate[Session, Arguments], object],
+    only_reads: bool,
+    /,
+    *arguments: Arguments.args,
+    **keywords: Arguments.kwargs,
+) -> bytes:
+    """A call of a function of `gridlite_web.operations`."""
+    return encode("do", (operation.__module__, operation.__name__, only_reads, arguments, keywords))
 
 
 class WorkerFault(Exception):
@@ -63,12 +80,12 @@ class Workers:
         self._spawner.setblocking(False)
         self._users: dict[str, _OfUser] = {}
 
-    async def call(self, user: str, secret: str, request: Any) -> bytes:
+    async def call(self, user: str, secret: str, request: bytes) -> bytes:
         """Returns the operation's result, as JSON."""
         own = self._users.setdefault(user, _OfUser())
         own.requests += 1
         try:
-            reply = await self._ask(own, await self._take(own, user, secret), encode("do", request))
+            reply = await self._ask(own, await self._take(own, user, secret), request)
         finally:
             own.requests -= 1
         if reply.kind == "error":

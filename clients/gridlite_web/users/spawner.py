@@ -7,6 +7,7 @@ then for no system account. Otherwise it wants a login's secret, and asks the ma
 import contextlib
 import json
 import os
+import pwd
 import signal
 import socket
 import subprocess
@@ -65,6 +66,9 @@ def _start(
     identity: dict[str, Any] = {}
     if not settings.site:
         environment |= {name: os.environ[name] for name in _OWN if name in os.environ}
+    elif not user:
+        account = pwd.getpwnam(settings.run_as)
+        identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
     else:
         with Session(Cell.find(), only_reads=True) as session:
             if is_by_login := bool(secret or not settings.user_header):

@@ -18,10 +18,13 @@ function asOnTerminal(text) {
 export function outputPanel(page, jobPath) {
   let file = {};
   let followsEnd = true;
-  const stream = () => (page.query.get("stream") === "stderr" ? "stderr" : "stdout");
+  let usualStream = "stdout";
+  const stream = () =>
+    Object.keys(STREAMS).find((each) => each === page.query.get("stream")) ?? usualStream;
   const blank = (task) => ({ task, stream: stream(), text: "", next: -KEPT_BYTES, isCut: false });
 
-  async function load(task) {
+  async function load(task, usual) {
+    if (!file.task) usualStream = usual;
     if (file.task !== task || file.stream !== stream()) {
       file = blank(task);
       followsEnd = true;

@@ -1,9 +1,7 @@
 import { get, send } from "../api.js";
-import { chart } from "../chart.js";
 import { h } from "../dom.js";
-import { count, decimal, duration, moment, now, request, size } from "../format.js";
+import { count, duration, moment, now, request } from "../format.js";
 import {
-  bar,
   button,
   card,
   empty,
@@ -12,18 +10,23 @@ import {
   heading,
   hostAddress,
   jobAddress,
-  legend,
   link,
   stateBadge,
   withCode,
 } from "../parts.js";
 import { outputPanel } from "./job-output.js";
 import { taskMapCard } from "./job-tasks.js";
+import { usageCard } from "./job-usage.js";
 import { timing } from "./jobs.js";
 
 const RELATIVES_SHOWN = 12;
 // Explaining is work for the master, so it is done this seldom unless the job has changed.
 const EXPLAIN_SECONDS = 10;
+
+function whyLine(line, at, lines) {
+  if (line.startsWith("  ")) return h("p.detail", line.slice(2).replace(/^\| /, ""));
+  return line && h("p", { class: lines[at - 1] === "" && "topic" }, withCode(line));
+}
 
 export function jobView(page) {
   const path = `jobs/${encodeURIComponent(page.name)}`;
@@ -33,6 +36,8 @@ export function jobView(page) {
   let usage;
   let relatives = new Map();
   let script = null;
+  let usualTask;
+  let record;
 
   const chosenTask = () => (data.array && Number(page.query.get("task"))) || null;
   const mayRead = () => data.job.owner === page.me.user || page.me.role === "manager";
@@ -48,11 +53,18 @@ export function jobView(page) {
     ];
     const related = ids.length ? (await get("jobs", { user: "*", id: ids })).jobs : [];
     relatives = new Map(related.map((job) => [job.id, job]));
-    await Promise.all([explain(related), mayRead() && output.load(shownTask())]);
+    const usualStream = data.job.state === "failed" && !data.array ? "stderr" : "stdout";
+    await Promise.all([explain(related), mayRead() && output.load(shownTask(), usualStream)]);
+    if (data.job.ended_at && !data.array && record === undefined) {
+      const { tasks } = await get("history", { job: data.job.id, limit: 1000 });
+      record = tasks.findLast((each) => !each.pe_task && each.host) ?? null;
+    }
   }
 
   function shownTask() {
-    return chosenTask() ?? data.details?.tasks[0]?.task ?? data.array?.[0] ?? 1;
+    // It stays the same, although tasks come and go.
+    usualTask ??= data.details?.tasks[0]?.task;
+    return chosenTask() ?? usualTask ?? data.array?.[0] ?? 1;
   }
 
   async function explain(related) {
@@ -66,7 +78,7 @@ export function jobView(page) {
     const noSuchTask = (error) =>
       error.code === "not_found" ? { lines: [error.message], remedies: [] } : Promise.reject(error);
     const asked = Promise.all([
-      get(`${path}/why`, { task }).catch(noSuchTask),
+      get(`${path}/why`, { task, brief: true }).catch(noSuchTask),
       data.array && get(`${path}/tasks`),
     ]);
     const keep = ([why, tasks]) => Object.assign(slow, { why, tasks, cost: now() - began });
@@ -109,8 +121,7 @@ export function jobView(page) {
     if (!why) return card(title, null, h("p.muted", "Asking the master…"));
     const hasButtons = mayAct() && why.remedies.length > 0;
     const lines = why.lines.filter(
-      (line) =>
-        line && !(hasButtons && /^(It could start now with|Or with| {2}qalter) /.test(line)),
+      (line) => !(hasButtons && /^(It could start now with|Or with| {2}qalter) /.test(line)),
     );
     const alter = (options) => page.act(() => send("PATCH", path, { options }));
     const remedy = ({ description, options }) =>
@@ -126,69 +137,14 @@ export function jobView(page) {
     return card(
       title,
       start && h("span.badge.waiting", start),
-      h(
-        "div.why",
-        lines.map((line) =>
-          line.startsWith("  ") ? h("p.detail", line.slice(2)) : h("p", withCode(line)),
-        ),
-      ),
+      h("div.why", lines.map(whyLine)),
       hasButtons && h("ul.remedies", why.remedies.slice(0, 3).map(remedy)),
     );
   }
 
-  function usageCard() {
-    const { job } = data;
-    const series =
-      usage.series.find((each) => each.task === (job.is_array ? shownTask() : null)) ??
-      (!chosenTask() && usage.series[0]);
-    const elapsed = job.started_at && !job.is_array && (job.ended_at ?? now()) - job.started_at;
-    const timeText = `${duration(elapsed)} of ${duration(job.time_limit)}`;
-    const time =
-      elapsed > 0 &&
-      job.time_limit &&
-      h(
-        "div.use",
-        h("h3", "Time"),
-        h("div.measure", bar(job.time_limit, [["running", elapsed]], timeText), timeText),
-      );
-    if (!series) {
-      const reason = job.started_at ? "There are no samples of this run." : "It has not started.";
-      return card(
-        "Use against request",
-        null,
-        time,
-        empty(reason, "A chart appears here while it runs."),
-      );
-    }
-    const plot = (title, values, asked, show) => {
-      const layers = [{ name: "used", tone: "running", values }];
-      if (asked)
-        layers.push({ name: "asked", tone: "limit", values: values.map(() => asked), line: true });
-      const peak = Math.max(...values);
-      return h(
-        "div.use",
-        h("h3", title, h("span.muted", ` peak ${show(peak)}${asked ? ` of ${show(asked)}` : ""}`)),
-        chart({
-          label: `${title} over time`,
-          times: series.time,
-          layers,
-          top: Math.max(peak, asked ?? 0),
-          show,
-        }),
-      );
-    };
-    return card(
-      "Use against request",
-      series.task && h("span.muted", `task ${series.task}`),
-      time,
-      plot("Cores", series.cores, job.slots, decimal),
-      plot("Memory", series.memory, job.memory, size),
-      job.gpus > 0 && plot("GPUs", series.gpus, job.gpus, decimal),
-      legend([
-        ["running", "used"],
-        ["limit", "asked for"],
-      ]),
-    );
+  function seriesShown() {
+    const own = usage.series.find((each) => each.task === (data.array ? shownTask() : null));
+    return own ?? (!chosenTask() && usage.series[0]);
   }
 
   function dependenciesCard() {
@@ -297,7 +253,7 @@ export function jobView(page) {
             ? output.render(job.is_array)
             : card("Output", null, empty("Only its owner and managers may read it.")),
         ),
-        h("div.stack", usageCard(), dependenciesCard(), requestCard()),
+        h("div.stack", usageCard(job, seriesShown(), record), dependenciesCard(), requestCard()),
       ),
     ];
   }

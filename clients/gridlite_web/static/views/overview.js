@@ -163,8 +163,12 @@ export function overviewView(page) {
   }
 
   function queuesCard() {
-    const actions = ({ name, hosts, open_hosts }) => [
-      open_hosts < hosts && queueAction(page, "Enable", name, "enable"),
+    const conditions = cluster.hosts.flatMap((host) => host.conditions);
+    const has = (name, state) =>
+      conditions.some((each) => each.queue === name && each.state === state);
+    const actions = ({ name, open_hosts }) => [
+      has(name, "error") && queueAction(page, "Clear", name, "clear"),
+      has(name, "disabled") && queueAction(page, "Enable", name, "enable"),
       open_hosts > 0 && queueAction(page, "Disable", name, "disable"),
     ];
     const use = (queue) => `${count(queue.used)}/${count(queue.slots)}`;
