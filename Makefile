@@ -76,6 +76,7 @@ bench: $(INSTALLED)
 	tests/peers/slurm install
 	tests/benchmarks/compare tests/cluster tests/peers/gridengine tests/peers/slurm
 	PYTHONPATH=tests $(VENV)/bin/python -m benchmarks.scale
+	PYTHONPATH=tests $(VENV)/bin/python -m benchmarks.web
 
 lint: $(INSTALLED) $(BIOME)
 	$(VENV)/bin/ruff check

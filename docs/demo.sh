@@ -1,10 +1,12 @@
 #!/bin/bash
-# Starts a cluster of two hosts in a temporary directory, runs two jobs on it, and removes it again.
+# Starts a cluster of two hosts in a temporary directory, runs two jobs on it, shows its web page,
+# and removes it again.
 set -euo pipefail
 directory=$(mktemp -d)
 unset SGE_CELL SGE_QMASTER_PORT SGE_EXECD_PORT
 export SGE_ROOT=$directory/cluster
-trap 'gridlite down --kill; rm -rf "$directory"' EXIT
+web=
+trap '[[ -z $web ]] || { kill $web; wait $web; } || true; gridlite down --kill; rm -rf "$directory"' EXIT
 cd "$directory"
 
 show() { printf '\n$ %s\n' "$*"; "$@"; }
@@ -32,3 +34,13 @@ show cat hello.out spread.out
 printf '\n$ qacct -j spread.sh\n'
 qacct -j spread.sh | grep -E '^(=|hostname|jobname|granted_pe|slots|exit_status|ru_wallclock)'
 echo
+echo '$ gridlite web'
+gridlite web > web.out &
+web=$!
+until grep -q Ctrl-C web.out; do kill -0 $web; sleep 0.1; done
+cat web.out
+if [[ -t 0 ]]; then
+    read -rp $'\nHave a look at the page. Enter ends the demo. '
+else
+    printf '\nAt a terminal, the demo waits here while you look at the page.\n'
+fi

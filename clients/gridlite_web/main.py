@@ -38,7 +38,7 @@ from gridlite_web.service import Service
 from gridlite_web.settings import Settings
 from gridlite_web.users.pool import MAX_WORKERS, Workers
 
-USUAL_PORT = 6446
+USUAL_PORT = 6480
 STOP_SECONDS = 5
 _SPARE_DESCRIPTORS = MAX_WORKERS + 64
 

@@ -32,6 +32,7 @@ WITH_EXAMPLES = (
     "job-classes",
     "reservations",
     "preemption",
+    "web",
 )
 
 
@@ -109,4 +110,5 @@ def test_every_command_explains_itself_without_a_cluster(cluster):
 
 def test_the_demo_runs(cluster):
     path = f"{Path(GRIDLITE).parent}:/usr/bin:/bin"
-    assert "task 6 ran on local" in cluster.ok(ROOT / "docs/demo.sh", env={"PATH": path})
+    printed = cluster.ok(ROOT / "docs/demo.sh", env={"PATH": path})
+    assert "task 6 ran on local" in printed and "/#login=" in printed

@@ -138,7 +138,7 @@ SUBCOMMANDS = {
         _value("verb", "serve|login|tokens|revoke|install", "install makes a site's systemd unit",
             nargs="?", default="serve", choices=("serve", "login", "tokens", "revoke", "install")),
         _value("ids", "ID", "for revoke: as `tokens` lists them", nargs="*"),
-        _value("--port", "N", "default: 6446, or any that is free", type=_up_to(65535, least=0)),
+        _value("--port", "N", "default: 6480, or any that is free", type=_up_to(65535, least=0)),
         _switch("--token", "for login: print a token for scripts, not a link"),
         _switch("--read-only", "for login: it can change nothing"),
         _value("--valid", "TIME", "for login: 7d for a browser, 30d for a token", type=_seconds),
