@@ -5,7 +5,6 @@ python -m benchmarks.web
 
 import asyncio
 import contextlib
-import itertools
 import random
 import re
 import statistics
@@ -25,6 +24,9 @@ from web.serving import chromium
 PAGES, POLL_SECONDS, QSUB_SECONDS = 50, 2, 10
 # Runs that end, and others that start, in each second.
 TURNOVER = 50
+# Playwright's own waiting looks only every half second, after the first few times.
+AWAIT_ELEMENT = """selector => new Promise(
+    (found) => setInterval(() => document.querySelector(selector) && found(), 10))"""
 
 
 def output_of(*words):
@@ -44,29 +46,36 @@ def time_views(url, views):
                 page.goto("about:blank")
                 began = time.monotonic()
                 page.goto(f"{url}/#/{address}", wait_until="commit")
-                page.wait_for_selector(selector)
+                page.evaluate(AWAIT_ELEMENT, selector)
                 times.append(time.monotonic() - began)
             seconds[address] = max(times)
-        page.goto(f"{url}/#/")
-        page.wait_for_selector(".map")
     return seconds
 
 
-async def _poll(url, token, paths):
+async def _poll(url, token, paths, paced=()):
     """What an open page asks for, without the browser, whose own work would fill this machine."""
     headers = {"Authorization": f"Bearer {token}"}
     async with httpx.AsyncClient(base_url=f"{url}/api/v1", headers=headers, timeout=60) as client:
         await asyncio.sleep(random.uniform(0, POLL_SECONDS))
-        for turn in itertools.count():
-            due = (path for path in paths if turn % 5 == 0 or not path.endswith("why"))
-            for response in await asyncio.gather(*map(client.get, due)):
+        due_at = dict.fromkeys(paced, 0)
+        while True:
+            for response in await asyncio.gather(*map(client.get, paths)):
                 response.raise_for_status()
+            for path in [path for path in paced if due_at[path] < time.monotonic()]:
+                took = (await client.get(path)).raise_for_status().elapsed.total_seconds()
+                # As in the page's paced.js.
+                due_at[path] = time.monotonic() + min(120, max(5, 1000 * (took - 0.02)))
             await asyncio.sleep(POLL_SECONDS)
+
+
+def requests_of_job_view(job):
+    path = f"jobs/{job['id']}"
+    return [f"jobs?user=*&id={job['id']}", f"{path}/usage", f"{path}/output"], [path, f"{path}/why"]
 
 
 def keep_pages_open(url, token, pages):
     async def all_of_them():
-        await asyncio.gather(*(_poll(url, token, paths) for paths in pages))
+        await asyncio.gather(*(_poll(url, token, *each) for each in pages))
 
     uvloop.run(all_of_them())
 
@@ -130,13 +139,11 @@ def measure(fleet):
         for address, seconds in time_views(url, views).items():
             row(f"Web: opening #/{address} (s)", f"{seconds:.2f}")
         kinds = (
-            lambda _: ["cluster", "cluster/trend", "jobs?limit=1"],
-            lambda n: [f"jobs?limit=50&user={waiting[n]['owner']}"],
-            lambda _: ["jobs?limit=50&user=*"],
-            lambda n: [
-                f"jobs/{waiting[n]['id']}{part}" for part in ("", "/usage", "/why", "/output")
-            ],
-            lambda n: [f"jobs/{running[n]['id']}{part}" for part in ("", "/usage", "/output")],
+            lambda _: [["cluster", "cluster/trend", "jobs?limit=1"]],
+            lambda n: [[f"jobs?limit=50&user={waiting[n]['owner']}"]],
+            lambda _: [["jobs?limit=50&user=*"]],
+            lambda n: requests_of_job_view(waiting[n]),
+            lambda n: requests_of_job_view(running[n]),
         )
         pages = [kinds[number % len(kinds)](number) for number in range(PAGES)]
         times = {0: [], PAGES: []}
@@ -145,7 +152,7 @@ def measure(fleet):
             times[0] += time_qsub(qsub)
             readers = NEW_PROCESS.Process(target=keep_pages_open, args=(url, token, pages))
             readers.start()
-            time.sleep(5)
+            time.sleep(8)
             times[PAGES] += time_qsub(qsub)
             assert readers.is_alive()
             readers.kill()

@@ -88,7 +88,7 @@ def test_a_job_from_waiting_to_its_end(cluster, page, visit):
     cluster.submit("-N", "later", "-hold_jid", id, "-b", "y", "true")
     visit(f"jobs/{id}")
     expect(card(page, "Why it waits")).to_contain_text(re.compile("may start in 1[45] min"))
-    expect(card(page, "Related jobs")).to_contain_text("later")
+    expect(card(page, "Related jobs")).to_contain_text(re.compile("later.*held"))
     press(page, "Change it to 3 of its 4 slots")
     expect(card(page, "Its output")).to_have_text(MARKUP)
     expect(card(page, "Use against request")).to_contain_text(re.compile("peak .* of 3 GiB"))

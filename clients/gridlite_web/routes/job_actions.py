@@ -81,34 +81,34 @@ async def act_on_jobs(who: Who, asked: Action) -> Reply[shapes.Results]:
     return await who.run(actions.act_on_jobs, asked.action, asked.jobs)
 
 
-@routes.patch("/jobs/{id}", response_model=shapes.Results)
+@routes.patch("/jobs/{id:job}", response_model=shapes.Results)
 async def alter_job(who: Who, id: JobId, asked: Alteration) -> Reply[shapes.Results]:
     """`options` are those of qalter."""
     return await who.run(actions.alter, id, asked.options)
 
 
-@routes.delete("/jobs/{id}", response_model=shapes.Results)
+@routes.delete("/jobs/{id:job}", response_model=shapes.Results)
 async def delete_job(who: Who, id: JobId, tasks: SomeTasks = None) -> Reply[shapes.Results]:
     return await who.run(actions.act_on_job, "delete", id, tasks)
 
 
-@routes.post("/jobs/{id}/hold", response_model=shapes.Results)
+@routes.post("/jobs/{id:job}/hold", response_model=shapes.Results)
 async def hold_job(who: Who, id: JobId, tasks: SomeTasks = None) -> Reply[shapes.Results]:
     return await who.run(actions.act_on_job, "hold", id, tasks)
 
 
-@routes.post("/jobs/{id}/release", response_model=shapes.Results)
+@routes.post("/jobs/{id:job}/release", response_model=shapes.Results)
 async def release_job(who: Who, id: JobId, tasks: SomeTasks = None) -> Reply[shapes.Results]:
     return await who.run(actions.act_on_job, "release", id, tasks)
 
 
-@routes.post("/jobs/{id}/clear", response_model=shapes.Results)
+@routes.post("/jobs/{id:job}/clear", response_model=shapes.Results)
 async def clear_job_error(who: Who, id: JobId, tasks: SomeTasks = None) -> Reply[shapes.Results]:
     """Lets a job in state Eqw try again."""
     return await who.run(actions.act_on_job, "clear", id, tasks)
 
 
-@routes.post("/jobs/{id}/retry", response_model=shapes.Retried)
+@routes.post("/jobs/{id:job}/retry", response_model=shapes.Retried)
 async def retry_job(who: Who, id: JobId, asked: Retry | None = None) -> Reply[shapes.Retried]:
     """Submits its failed tasks again, as a new job."""
     asked = asked or Retry.model_validate({})

@@ -61,12 +61,12 @@ def _place(cursor: str | None, sort: SortKey) -> Place | None:
     raise Refusal(*paging.BAD_CURSOR)
 
 
-@routes.get("/jobs/{id}", response_model=shapes.JobInFull)
+@routes.get("/jobs/{id:job}", response_model=shapes.JobInFull)
 async def show_job(who: Who, id: JobId) -> Reply[shapes.JobInFull]:
     return await who.run(jobs.show, id)
 
 
-@routes.get("/jobs/{id}/why", response_model=shapes.Why)
+@routes.get("/jobs/{id:job}/why", response_model=shapes.Why)
 async def explain_job(
     who: Who,
     id: JobId,
@@ -77,7 +77,7 @@ async def explain_job(
     return await who.run(jobs.why, id, task, brief)
 
 
-@routes.get("/jobs/{id}/output", response_model=shapes.Output)
+@routes.get("/jobs/{id:job}/output", response_model=shapes.Output)
 async def read_output(
     who: Who,
     id: JobId,
@@ -89,19 +89,19 @@ async def read_output(
     return await who.run(jobs.output, id, task, stream, offset)
 
 
-@routes.get("/jobs/{id}/script", response_model=shapes.Script)
+@routes.get("/jobs/{id:job}/script", response_model=shapes.Script)
 async def read_script(who: Who, id: JobId) -> Reply[shapes.Script]:
     """Once a job is over, its script is kept only if a task failed."""
     return await who.run(jobs.script, id)
 
 
-@routes.get("/jobs/{id}/tasks", response_model=shapes.TaskMap)
+@routes.get("/jobs/{id:job}/tasks", response_model=shapes.TaskMap)
 async def map_tasks(who: Who, id: JobId) -> Reply[shapes.TaskMap]:
     """An array's tasks, by outcome."""
     return await who.run(tasks.task_map, id)
 
 
-@routes.get("/jobs/{id}/usage", response_model=shapes.JobUsage)
+@routes.get("/jobs/{id:job}/usage", response_model=shapes.JobUsage)
 async def show_usage(who: Who, id: JobId) -> Reply[shapes.JobUsage]:
     """Over time, for up to four of its tasks, as far as this server has seen them run."""
     return reply(who.service.usage.of_job(id))

@@ -5,6 +5,7 @@ from typing import Annotated, TypeVar
 
 from fastapi import Path, Query
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.convertors import IntegerConvertor, register_url_convertor
 
 from gridlite_api.documents import plain
 from gridlite_web.auth import Reply
@@ -29,6 +30,15 @@ Options = Annotated[
 ]
 
 Document = TypeVar("Document")
+
+
+class _JobInPath(IntegerConvertor):
+    """So that /jobs/check is not taken for a job."""
+
+    regex = "[0-9]{1,20}"
+
+
+register_url_convertor("job", _JobInPath())
 
 
 class Body(BaseModel):

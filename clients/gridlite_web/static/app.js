@@ -54,6 +54,8 @@ class Page {
     const [section, name] = path.split("/");
     Object.assign(this, { path, query, section, name: name && decoded(name) });
     Object.assign(this, { error: null, loadedAt: 0, isLoading: false, isStale: false, timer: 0 });
+    // Counts what the user has done here.
+    this.changes = 0;
     this.view = (VIEWS.get(name ? `${section}/*` : section) ?? missingView)(this);
   }
 
@@ -71,6 +73,13 @@ class Page {
 
   redraw() {
     draw();
+  }
+
+  /** For a `Paced` update that the view does not wait for. A passing error is tried again. */
+  later(update) {
+    const show = (error) =>
+      error.isPassing || error.code === "unauthenticated" || notify(errorText(error), true);
+    update.catch(show).then((isNew) => isNew && draw());
   }
 
   /** Changes the address. What is typed replaces the last entry of the history. */
@@ -96,6 +105,7 @@ class Page {
     } catch (error) {
       notify(errorText(error), true);
     }
+    this.changes++;
     this.refresh();
     return outcome;
   }

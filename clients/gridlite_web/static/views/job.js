@@ -1,6 +1,7 @@
 import { get, send } from "../api.js";
 import { h } from "../dom.js";
 import { count, duration, moment, now, request } from "../format.js";
+import { Paced } from "../paced.js";
 import {
   button,
   card,
@@ -20,8 +21,6 @@ import { usageCard } from "./job-usage.js";
 import { timing } from "./jobs.js";
 
 const RELATIVES_SHOWN = 12;
-// Explaining is work for the master, so it is done this seldom unless the job has changed.
-const EXPLAIN_SECONDS = 10;
 
 function whyLine(line, at, lines) {
   if (line.startsWith("  ")) return h("p.detail", line.slice(2).replace(/^\| /, ""));
@@ -31,7 +30,7 @@ function whyLine(line, at, lines) {
 export function jobView(page) {
   const path = `jobs/${encodeURIComponent(page.name)}`;
   const output = outputPanel(page, path);
-  const slow = { why: null, tasks: null, of: "", at: 0, cost: 0, task: null };
+  const [inFull, explained] = [new Paced(), new Paced()];
   let data;
   let usage;
   let relatives = new Map();
@@ -42,19 +41,31 @@ export function jobView(page) {
   const chosenTask = () => (data.array && Number(page.query.get("task"))) || null;
   const mayRead = () => data.job.owner === page.me.user || page.me.role === "manager";
   const mayAct = () => page.mayChange && (data.job.owner === page.me.user || page.mayManage);
-  const idsOf = (kind) => (data.details?.[kind] ?? []).slice(0, RELATIVES_SHOWN);
+  const idsOf = (kind) => (data?.details?.[kind] ?? []).slice(0, RELATIVES_SHOWN);
+  const retries = () => data?.retries.slice(-RELATIVES_SHOWN) ?? [];
 
   async function load() {
-    [data, usage] = await Promise.all([get(path), get(`${path}/usage`)]);
-    const ids = [
-      ...idsOf("predecessors"),
-      ...idsOf("successors"),
-      ...data.retries.slice(-RELATIVES_SHOWN),
-    ];
-    const related = ids.length ? (await get("jobs", { user: "*", id: ids })).jobs : [];
-    relatives = new Map(related.map((job) => [job.id, job]));
+    // The list of jobs is the server's own copy, so asking it costs the master nothing.
+    const ids = [page.name, ...idsOf("predecessors"), ...idsOf("successors"), ...retries()];
+    const listed = /^\d{1,15}$/.test(page.name)
+      ? (await get("jobs", { user: "*", id: ids })).jobs
+      : [];
+    const version = JSON.stringify(listed);
+    await inFull.update(page.changes, version, () => get(path));
+    relatives = new Map(listed.map((job) => [job.id, job]));
+    data = { ...inFull.value, job: relatives.get(inFull.value.job.id) ?? inFull.value.job };
+    if (
+      ids.length <
+      1 + idsOf("predecessors").length + idsOf("successors").length + retries().length
+    ) {
+      page.refresh();
+    }
+    explain(version);
     const usualStream = data.job.state === "failed" && !data.array ? "stderr" : "stdout";
-    await Promise.all([explain(related), mayRead() && output.load(shownTask(), usualStream)]);
+    [usage] = await Promise.all([
+      get(`${path}/usage`),
+      mayRead() && output.load(shownTask(), usualStream),
+    ]);
     if (data.job.ended_at && !data.array && record === undefined) {
       const { tasks } = await get("history", { job: data.job.id, limit: 1000 });
       record = tasks.findLast((each) => !each.pe_task && each.host) ?? null;
@@ -67,24 +78,19 @@ export function jobView(page) {
     return chosenTask() ?? usualTask ?? data.array?.[0] ?? 1;
   }
 
-  async function explain(related) {
-    const of = JSON.stringify([data.job, data.request, related]);
-    const [began, task] = [now(), chosenTask()];
-    const isSettled = data.job.ended_at && related.every((job) => job.ended_at);
-    const isDue = of !== slow.of || (!isSettled && began - slow.at > EXPLAIN_SECONDS);
-    // A large array takes long to sum up, and changes all the time.
-    const hasRested = slow.cost < 0.2 || began - slow.at > 20 * slow.cost;
-    if (task === slow.task && !(isDue && hasRested)) return;
+  // The rest of the view does not wait for it.
+  function explain(version) {
+    const task = chosenTask();
     const noSuchTask = (error) =>
       error.code === "not_found" ? { lines: [error.message], remedies: [] } : Promise.reject(error);
-    const asked = Promise.all([
-      get(`${path}/why`, { task, brief: true }).catch(noSuchTask),
-      data.array && get(`${path}/tasks`),
-    ]);
-    const keep = ([why, tasks]) => Object.assign(slow, { why, tasks, cost: now() - began });
-    Object.assign(slow, { of, at: began, task, cost: Infinity });
-    // The rest of the view does not wait for it.
-    asked.then(keep, () => Object.assign(slow, { of: "", cost: 0 })).then(() => page.redraw());
+    const fetch = async () => {
+      const [why, tasks] = await Promise.all([
+        get(`${path}/why`, { task, brief: true }).catch(noSuchTask),
+        data.array && get(`${path}/tasks`),
+      ]);
+      return { why, tasks };
+    };
+    page.later(explained.update(`${page.changes} ${task}`, version, fetch));
   }
 
   function actions() {
@@ -111,7 +117,7 @@ export function jobView(page) {
   }
 
   function whyCard() {
-    const { why } = slow;
+    const why = explained.value?.why;
     const isWaiting = ["waiting", "held", "error"].includes(data.job.state);
     const title = isWaiting
       ? "Why it waits"
@@ -168,7 +174,7 @@ export function jobView(page) {
     const columns = [
       column("It waits for", idsOf("predecessors"), data.details?.predecessors.length),
       column("Waiting for it", idsOf("successors"), data.details?.successors.length),
-      column("Its retries", data.retries.slice(-RELATIVES_SHOWN), data.retries.length),
+      column("Its retries", retries(), data.retries.length),
       column("It is a retry of", data.retry_of ? [data.retry_of] : [], 1),
     ].filter(Boolean);
     return columns.length > 0 && card("Related jobs", null, h("div.relatives", columns));
@@ -247,7 +253,8 @@ export function jobView(page) {
         "div.split",
         h(
           "div.stack",
-          slow.tasks && taskMapCard(page, slow.tasks, chosenTask(), mayRetry && retry),
+          explained.value?.tasks &&
+            taskMapCard(page, explained.value.tasks, chosenTask(), mayRetry && retry),
           whyCard(),
           mayRead()
             ? output.render(job.is_array)

@@ -1,41 +1,25 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { count, decimal, duration, now, percent } from "../format.js";
+import { count, decimal, duration, percent } from "../format.js";
+import { Paced } from "../paced.js";
 import { bar, card, choices, empty, heading, legend, link, table } from "../parts.js";
 
 const PERIODS = { "1d": "Day", "7d": "Week", "30d": "Month", "365d": "Year" };
 const GROUPINGS = { user: "User", project: "Project", group: "Group", queue: "Queue" };
 const ROWS_SHOWN = 100;
-const REPORT_SECONDS = 10;
 
 export function usageView(page) {
   let shares = [];
-  const report = { asked: "", data: null, dueAt: 0 };
+  const report = new Paced();
   const chosen = (name, options, usual) =>
     Object.hasOwn(options, page.query.get(name)) ? page.query.get(name) : usual;
   const [since, by] = [() => chosen("since", PERIODS, "7d"), () => chosen("by", GROUPINGS, "user")];
 
-  // A report reads the whole period's history, so the view does not wait for it, and asks seldom.
+  // A report reads the whole period's history, so the view does not wait for it.
   function askForReport() {
-    const [asked, began] = [`${since()} ${by()}`, now()];
-    if (asked === report.asked && began < report.dueAt) return;
-    Object.assign(report, {
-      asked,
-      data: asked === report.asked ? report.data : null,
-      error: null,
-      dueAt: Infinity,
-    });
-    const keep = (found) => {
-      if (report.asked !== asked) return;
-      Object.assign(report, found, {
-        dueAt: now() + Math.max(REPORT_SECONDS, 100 * (now() - began)),
-      });
-      page.redraw();
-    };
-    get("reports/usage", { since: since(), by: by() }).then(
-      (data) => keep({ data }),
-      (error) => keep({ error }),
-    );
+    const asked = { since: since(), by: by() };
+    const fetch = () => get("reports/usage", asked).then((found) => ({ ...found, ...asked }));
+    page.later(report.update(JSON.stringify(asked), "", fetch));
   }
 
   const named = (user) => [
@@ -44,8 +28,9 @@ export function usageView(page) {
   ];
 
   function reportBody() {
-    if (!report.data) return h("p.muted", report.error?.message ?? "Adding up the history…");
-    const { usage, total } = report.data;
+    if (report.value?.since !== since() || report.value.by !== by())
+      return h("p.muted", "Adding up the history…");
+    const { usage, total } = report.value;
     if (!usage.length)
       return empty(
         "No job has ended in this period.",
@@ -53,7 +38,7 @@ export function usageView(page) {
         link("#/submit", "submit a job"),
         ".",
       );
-    const key = Object.keys(GROUPINGS).find((name) => name in total);
+    const key = by();
     const part = (row) => percent(row.slot_hours / (total.slot_hours || 1));
     const wait = (seconds) => (seconds === null ? "" : duration(seconds));
     const columns = [
