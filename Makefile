@@ -61,6 +61,7 @@ SEEDS ?= 10000
 simulate: $(INSTALLED)
 	PYTHONPATH=tests $(VENV)/bin/python -m simulation.faults 0 $(SEEDS)
 	PYTHONPATH=tests $(VENV)/bin/python -m simulation.shepherd_crashes 0 $(SEEDS)
+	PYTHONPATH=tests $(VENV)/bin/python -m simulation.scaling 0 $$(($(SEEDS) / 10))
 	PYTHONPATH=tests $(VENV)/bin/python -m simulation.preemption 0 $$(($(SEEDS) / 20))
 
 # CHAOS is the number of jobs, then of rounds of faults, then a seed, such as '400 32 7'.

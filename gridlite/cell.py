@@ -96,12 +96,19 @@ class Cell:
         self.private = self.settings.get("private") == "true"
         self.master_port = port_from("SGE_QMASTER_PORT", ports[0])
         self.execd_port = port_from("SGE_EXECD_PORT", ports[1])
-        if self.private and not host:
+        # A private cluster is out of the network's reach, until it is to take other machines.
+        self.is_loopback_only = self.private and self.settings.get("networked") != "true"
+        # Set if this copy of the cell is for one host alone, and the master is elsewhere.
+        self.only_host = self.settings.get("only_host", "")
+        if self.only_host and not host:
+            host = self.only_host
+        elif self.private and not host:
             host = os.environ.get("GRIDLITE_HOST") or self.master_host
         self.host = host or this_host()
         self.host_dir = f"{self.state_dir}/{self.host.lower()}"
         self.master_dir = f"{self.host_dir}/master"
         self.execd_dir = f"{self.host_dir}/execd"
+        self.scaler_dir = f"{self.host_dir}/scaler"
         self.runs_dir = f"{self.execd_dir}/runs"
         # Open to every user: the sockets for commands, and those of parallel jobs' shepherds.
         self.sockets_dir = f"{self.host_dir}/sockets"

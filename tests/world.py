@@ -84,8 +84,8 @@ class World:
         spec = JobSpec(**{"name": "job", "command": "true", "binary": True} | fields)
         return submit(self.cluster, caller, spec, Submit(spec={}, verify=verify, hold=hold)).job
 
-    def end(self, run, **result):
-        for host in list(run.record.hosts):
+    def end(self, run, hosts=None, **result):
+        for host in list(run.record.hosts if hosts is None else hosts):
             report = Report(key=run.key, number=1, result=RunResult(**result))
             on_report(self.cluster, self.cluster.hosts[host], report)
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from gridlite.cell import Cell
 from gridlite.gdi.messages.execd import MAX_LOAD_VALUES, Load, Settings
 from gridlite.gdi.server.connection import in_background
+from gridlite.model.units import parse_memory
 from gridlite.system.host_aliases import read_host_aliases
 from gridlite.system.load_values import builtin_values
 
@@ -98,6 +99,16 @@ def _short(host: str) -> str:
     return host.lower().partition(".")[0]
 
 
+def _own_part(cell: Cell, values: dict[str, str]) -> dict[str, str]:
+    """A pool's host may have only a part of its machine."""
+    if slots := cell.settings.get("processors"):
+        values["num_proc"] = slots
+    if memory := int(cell.settings.get("memory", 0)):
+        for name in "mem_total", "mem_free", "virtual_total", "virtual_free":
+            values[name] = f"{min(parse_memory(values[name]), memory) / (1 << 20):f}M"
+    return values
+
+
 class LoadWatch:
     def __init__(self, cell: Cell, report: Callable[[], None]) -> None:
         self._cell = cell
@@ -110,7 +121,7 @@ class LoadWatch:
         own = [pair for sensor in self._sensors for pair in sensor.values.items()]
         shared = [pair for sensor in self._sensors for pair in sensor.global_values.items()]
         return Load(
-            values=builtin_values() | dict(own[:MAX_SENSED_VALUES]),
+            values=_own_part(self._cell, builtin_values()) | dict(own[:MAX_SENSED_VALUES]),
             global_values=dict(shared[:MAX_SENSED_VALUES]),
             sensed=self._settings is not None and all(s.has_answered for s in self._sensors),
         )

@@ -58,7 +58,7 @@ class Execd:
         handshakes = PendingHandshakes(
             self._limits.of_descriptors("handshakes", 1 / 4, MAX_HANDSHAKES), self._admit
         )
-        listening = listen_tcp("127.0.0.1" if cell.private else "", cell.execd_port)
+        listening = listen_tcp("127.0.0.1" if cell.is_loopback_only else "", cell.execd_port)
         self._runs = Runs(cell, self._limits)
         self._master = MasterLink(cell, self._keys, self._runs, stopping.set)
         Listener(listening, handshakes.enter, handshakes.make_room)
@@ -86,7 +86,9 @@ class Execd:
 
     async def _ask(self, caller: Caller, frame: Frame) -> object:
         if frame.kind == "ping":  # answered here, as it is wanted most when the master is down
-            return await ping(parse(Ping, frame.body), self._keys.client_tls, self._cell.private)
+            return await ping(
+                parse(Ping, frame.body), self._keys.client_tls, self._cell.is_loopback_only
+            )
         return await self._master.relay(caller, frame)
 
     async def _admit(self, connection: socket.socket, purpose: bytes, run: RunKey) -> None:

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from gridlite.cell import Cell
-from gridlite.errors import ProtocolError, Refusal, Unreachable
+from gridlite.errors import Denied, ProtocolError, Refusal, Unreachable
 from gridlite.gdi.client import jittered
 from gridlite.gdi.codec import dump, parse
 from gridlite.gdi.frames import Frame
@@ -58,6 +59,7 @@ class MasterLink:
         self._last_error = "not connected yet"
         self._hurry = asyncio.Event()
         self._epoch = 0
+        self._lost_at = time.monotonic()
 
     async def relay(self, caller: Caller, frame: Frame) -> object:
         if self._link is None:
@@ -76,11 +78,16 @@ class MasterLink:
         await self._gpus.start()
         delay = FIRST_RETRY_SECONDS
         while True:
+            is_refused = False
             try:
                 await self._converse()
                 error, delay = "the connection was lost", FIRST_RETRY_SECONDS
             except Refusal as refusal:
                 error, delay = refusal.message, min(delay * 2, LONGEST_RETRY_SECONDS)
+                is_refused = isinstance(refusal, Denied)
+            if self._should_leave(time.monotonic() - self._lost_at, is_refused):
+                log.warning("leaving, for want of a master: %s", error)
+                self._shut_down()
             if error != self._last_error:
                 log.warning("no master: %s", error)
             self._last_error = error
@@ -88,6 +95,13 @@ class MasterLink:
             self._hurry.clear()
             await asyncio.sleep(FIRST_RETRY_SECONDS)
             await _wait_at_most(self._hurry, jittered(delay))
+
+    def _should_leave(self, seconds_alone: float, is_refused: bool) -> bool:
+        """Only a pool's host does, as it costs money. With jobs or results it waits longer."""
+        patience = self._cell.settings.get(
+            "leave_after" if self._runs.keys() else "leave_idle_after"
+        )
+        return bool(patience) and (is_refused or seconds_alone > float(patience or 0))
 
     async def _converse(self) -> None:
         link, address = await self._masters.dial(lambda: _Link(self._on_frame))
@@ -113,6 +127,7 @@ class MasterLink:
             chores.append(in_background(self._keys.keep_fresh(link)))
             await alive
         finally:
+            self._lost_at = time.monotonic() if self._link else self._lost_at
             self._link = None
             self._runs.connect(None)
             link.transport.abort()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import signal
 import socket
 import tempfile
 from collections.abc import Callable
@@ -32,6 +33,7 @@ from gridlite_execd.shepherd_link import ShepherdLink
 
 log = logging.getLogger(__name__)
 
+TERMINATED_SECONDS = 2
 # The rest wait on this host's disk, so a flood of tasks cannot pile up in the master.
 MAX_REPORTS_IN_FLIGHT = 256
 # What must be free again before a host whose disk was full takes jobs.
@@ -56,6 +58,7 @@ class _Run:
     result: Any = None
     # The numbers of the reports that are on their way to the master.
     sent: set[int] = field(default_factory=set)
+    held_until: float = 0
 
 
 class Runs:
@@ -296,10 +299,25 @@ class Runs:
                 self._in_flight.refuse()
                 return False
             if number not in run.sent and (report := run.result or self._read_report(run, number)):
+                if self._is_held_back(run, report):
+                    return False
                 run.sent.add(number)
                 self._in_flight.add()
                 send("report", report)
         return True
+
+    def _is_held_back(self, run: _Run, report: Any) -> bool:
+        """When a pool's host is taken away, its jobs may get SIGTERM just before execd does.
+
+        They must count as lost with the host, and so run again, rather than as having failed.
+        """
+        if "leave_after" not in self._cell.settings or run.desired or not report.get("ending"):
+            return False
+        loop = asyncio.get_running_loop()
+        if not run.held_until and report["ending"].get("exit_status") == 128 + signal.SIGTERM:
+            run.held_until = loop.time() + TERMINATED_SECONDS
+            loop.call_later(TERMINATED_SECONDS + 0.1, self._send_reports)
+        return loop.time() < run.held_until
 
     def _refuse(self, key: RunKey, reason: str) -> None:
         """Not kept on disk: if this is lost, the master sends the run again."""

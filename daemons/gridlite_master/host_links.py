@@ -21,6 +21,7 @@ from gridlite.text import some_of
 from gridlite_master.core.events.host_events import on_hello, on_host_lost, on_load
 from gridlite_master.core.events.run_reports import on_report, on_usage_sample
 from gridlite_master.core.requests.membership import adopt_gpus, check_token, review_gpus
+from gridlite_master.core.requests.pool_hosts import on_first_hello
 from gridlite_master.core.state.cluster import Cluster
 from gridlite_master.core.state.effects import LogEntry
 from gridlite_master.core.state.hosts import Host
@@ -42,7 +43,7 @@ class Port:
         handshakes = PendingHandshakes(
             master.bounds.of_descriptors("handshakes", 1 / 8, MAX_HANDSHAKES), self._admit
         )
-        listening = listen_tcp("127.0.0.1" if master.cell.private else "", master.port)
+        listening = listen_tcp("127.0.0.1" if master.cell.is_loopback_only else "", master.port)
         self._listener = Listener(listening, handshakes.enter, handshakes.make_room)
 
     def close(self) -> None:
@@ -142,6 +143,8 @@ class _HostLink(Connection):
             self._master.links[name] = self
             self._master.event_log.write(_arrival(cluster, host))
             adopt_gpus(cluster, name, hello.gpus, self._master.cell.private)
+            if name in cluster.pool_hosts and not host.address:
+                on_first_hello(cluster, name, hello)
             on_hello(cluster, host, hello, self._address())
             review_gpus(cluster, host, last_report)
         elif self._master.links.get(name) is not self:
@@ -171,8 +174,10 @@ class _HostLink(Connection):
         if self._identity and self._master.links.get(name := self._identity.name) is self:
             del self._master.links[name]
             with self._master.engine.transaction() as cluster:
-                self._master.event_log.write(_departure(cluster.hosts[name]))
-                on_host_lost(cluster, cluster.hosts[name])
+                # A pool's host counts as gone from the moment that it is told to stop.
+                if (host := cluster.hosts.get(name)) and host.is_up:
+                    self._master.event_log.write(_departure(host))
+                    on_host_lost(cluster, host)
 
     def _relay(self, host: str, frame: Frame) -> None:
         if len(self.serving) >= MAX_RELAYED:
@@ -188,7 +193,7 @@ class _HostLink(Connection):
         address = ipaddress.ip_address(self.transport.get_extra_info("peername")[0])
         address = getattr(address, "ipv4_mapped", None) or address
         cell = self._master.cell
-        if address.is_loopback and not cell.private:
+        if address.is_loopback and not cell.is_loopback_only:
             as_standby = self._master.cluster.standbys.get(cell.host)
             return as_standby.host if as_standby else cell.master_host
         return str(address)

@@ -24,8 +24,8 @@ from gridlite.model.runs import DesiredState, Report, RunSpec, UsageSample
 from gridlite.system import daemon, systemd
 from gridlite.system.rlimits import lift_hard_limits
 from gridlite.system.run_dir import DAEMON_SOCKET, claims_dir, runs_with_keepers
+from gridlite.system.subreaper import become_subreaper
 from gridlite_shepherd.keeper.connect import Keepers
-from gridlite_shepherd.process import linux
 from gridlite_shepherd.process.users import Users
 from gridlite_shepherd.run.state import RunState
 from gridlite_shepherd.shepherd import Shepherd
@@ -55,7 +55,7 @@ def _run(cell: Cell) -> None:
     "".encode("idna")  # loads the codec once, for all the forked shepherds
     daemon.use_all_descriptors()
     lift_hard_limits()
-    linux.become_subreaper()
+    become_subreaper()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then reaps the keepers
     keepers = Keepers(cell)
     for directory in cell.shepherds_dir, claims_dir(cell.runs_dir):

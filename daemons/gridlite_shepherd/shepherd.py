@@ -26,10 +26,10 @@ from gridlite.gdi.server.listener import Listener, listen_unix
 from gridlite.gdi.server.local_socket import LocalLink, connect_local
 from gridlite.model.runs import DesiredState, RunKey, RunSpec
 from gridlite.system.run_dir import LAST_REPORT, RunDirectory
+from gridlite.system.subreaper import become_subreaper
 from gridlite_shepherd import output_reader
 from gridlite_shepherd.forking import fork
 from gridlite_shepherd.keeper.connect import Keepers
-from gridlite_shepherd.process import linux
 from gridlite_shepherd.process.users import Users
 from gridlite_shepherd.qrsh.server import QrshLimits
 from gridlite_shepherd.run.run import RETRY_SECONDS, Host, Run
@@ -208,7 +208,7 @@ class Shepherd:
             await shepherd.finish()
 
         def be_a_shepherd(listening: socket.socket) -> None:
-            linux.become_subreaper()
+            become_subreaper()
             uvloop.new_event_loop().run_until_complete(serve(listening))
 
         os.makedirs(cell.shepherds_dir, 0o700, exist_ok=True)

@@ -52,6 +52,8 @@ _TEXTS: dict[Cause, str] = {
         'cannot run at host "{place}" because it would not end before maintenance {subject} '
         "at {time}"
     ),
+    "host_ends": 'cannot run at host "{place}" because it would not end before that does at {time}',
+    "pool_too_small": 'cannot run in pool "{subject}" because its {value} slots do not suit',
     "calendar_closes": _IN_QUEUE + 'it would not end before calendar "{subject}" closes at {time}',
     "reservation_not_running": "Job's advance reservation {subject} is not running",
     "not_in_reservation": _IN_QUEUE + "it was not reserved by advance reservation {subject}",
@@ -71,7 +73,13 @@ def describe_reasons(
 
 def time_of(reason: PendingReason) -> str:
     """For those causes whose value is a moment."""
-    has_one = reason.cause in ("reserved", "maintenance", "calendar_closes", "in_maintenance")
+    has_one = reason.cause in (
+        "reserved",
+        "maintenance",
+        "host_ends",
+        "calendar_closes",
+        "in_maintenance",
+    )
     return show_moment(float(reason.value)) if has_one and reason.value else ""
 
 

@@ -43,6 +43,8 @@ Cause = Literal[
     # It would not end in time. The value is when the room is needed, in seconds since 1970.
     "reserved",  # subject: the id of the advance reservation
     "maintenance",  # subject: its id
+    "host_ends",
+    "pool_too_small",  # subject: the pool; value: the slots of all the hosts that it may have
     "calendar_closes",  # subject: the calendar
     # For a job of an advance reservation, whose id is the subject.
     "reservation_not_running",

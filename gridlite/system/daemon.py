@@ -39,11 +39,14 @@ PROGRAMS = {
     "execd": "gridlite_execd.main",
     "shepherd": "gridlite_shepherd.main",
     "maintenance": "gridlite_master.tools.maintenance",
+    "scaler": "gridlite_autoscale.main",
     "web": "gridlite_web.main",
 }
 
 
 def directory_of(cell: Cell, daemon: str) -> str:
+    if daemon == "scaler":
+        return cell.scaler_dir
     return cell.execd_dir if daemon in ("execd", "shepherd") else cell.master_dir
 
 

@@ -15,11 +15,11 @@ from gridlite.system.programs import configured, write_if_changed
 
 _PACKAGES = (
     *("gridlite", "gridlite_cli", "gridlite_master", "gridlite_execd", "gridlite_shepherd"),
-    *("gridlite_api", "gridlite_drmaa", "gridlite_web"),
+    *("gridlite_api", "gridlite_drmaa", "gridlite_web", "gridlite_autoscale"),
     *("msgpack", "pydantic", "pydantic_core", "typing_extensions", "annotated_types"),
     *("typing_inspection", "uvloop", "psutil", "cryptography", "_cffi_backend"),
     *("psycopg", "psycopg_binary", "prometheus_client", "pynvml", "rich", "textual"),
-    *("fastapi", "starlette", "anyio", "uvicorn", "h11", "click"),
+    *("fastapi", "starlette", "anyio", "uvicorn", "h11", "click", "kubernetes", "yaml"),
 )
 # Linux before 5.1 cuts a longer #! line short.
 _MAX_FIRST_LINE = 127
@@ -51,9 +51,9 @@ def _code(module: str, call: str) -> str:
     return f"import sys\nsys.path += {_package_directories()!a}\nimport {module}\n{module}.{call}\n"
 
 
-def command_to_run(module: str) -> list[str]:
-    """One that runs `module.main()`, and needs no file. Arguments may be added to it."""
-    return [*python_command(), "-c", _code(module, "main()")]
+def command_to_run(module: str, call: str = "main()") -> list[str]:
+    """One that runs `module.call`, and needs no file. Arguments may be added to it."""
+    return [*python_command(), "-c", _code(module, call)]
 
 
 def write_launcher(path: str, module: str, call: str) -> None:

@@ -100,6 +100,15 @@ def ping(scene):
     return {"host": "127.0.0.1", "port": scene.cluster.port}
 
 
+def no_pool(scene):
+    scene.cluster.relay(ROOT, "change_pool", {"name": "pool", "verb": "remove"})
+    return {"settings": ["pool", "command", 1, 0]}
+
+
+def of_pool(**fields):
+    return lambda scene: scene.as_root("add_pool", no_pool(scene)) and fields
+
+
 def login(kind):
     return lambda scene: {
         "secret": scene.cluster.demand("bob@login", "new_login", {"kind": kind, "seconds": 60})[
@@ -234,6 +243,12 @@ ACTIONS = {
         "enrol", MANAGERS, {"host": "spare", "public_key": b"k" * 32, "slots": None}
     ),
     "gridlite standby": Action("add_standby", MANAGERS, {"port": 6444}, "a standby needs"),
+    "gridlite scale add": Action("add_pool", MANAGERS, no_pool),
+    "gridlite scale pause": Action("change_pool", MANAGERS, of_pool(name="pool", verb="pause")),
+    "gridlite scale list": Action("list_pools", SUBMITTERS),
+    "the scaler's survey": Action("survey_pools", MANAGERS),
+    "starting hosts": Action("start_hosts", MANAGERS, of_pool(pool="pool", count=1)),
+    "stopping hosts": Action("update_hosts", MANAGERS, {"updates": [["node1", "gone"]]}),
     "gridlite backup": Action("backup", MANAGERS),
     "gridlite doctor": Action("examine_host", MANAGERS, {"host": "node2"}),
     "planning a configuration": Action("plan_config", MANAGERS, same_config),

@@ -125,6 +125,7 @@ def test_every_request_has_the_access_rule_that_it_should():
     assert by_rule[Access.MANAGER] == {
         *("daemon_control", "new_token", "enrol", "add_standby", "backup", "examine_host"),
         *("control_daemons", "plan_config", "replace_config", "import_accounting"),
+        *("add_pool", "change_pool", "survey_pools", "start_hosts", "update_hosts"),
     }
     assert by_rule[Access.JOB_CONTROL] == {
         *("submit", "resubmit", "retry", "delete", "alter"),
@@ -136,7 +137,7 @@ def test_every_request_has_the_access_rule_that_it_should():
         *("await_start", "count_tasks", "explain_job", "read_output", "describe_jobs"),
         *("list_jobs", "list_tasks", "list_obstacles", "list_queues", "list_hosts", "list_quotas"),
         *("show_config", "whole_config", "list_reservations", "list_maintenance"),
-        *("list_history", "list_retries", "read_script"),
+        *("list_history", "list_retries", "read_script", "list_pools"),
         *("summarise_job", "summarise_jobs", "list_job_changes", "list_ended_jobs"),
         *("list_usage", "list_capacity", "list_jobs_on_host", "list_shares", "who_am_i"),
         *("redeem_link", "check_login", "list_logins", "revoke_logins"),

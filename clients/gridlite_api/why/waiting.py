@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from gridlite.formats.dates import show_moment
 from gridlite.formats.reason_text import describe_reasons, time_of
 from gridlite.gdi.messages.job_details import ExpectedStart, Explanation, Suggestion, WhyPending
+from gridlite.gdi.messages.pools import PoolWait
 from gridlite.model.reasons import Cause, PendingReason
+from gridlite.text import counted
 
 _SHOWN = 6
 _HOLDS = {
@@ -17,12 +19,20 @@ _HOLDS = {
     "o": "An operator has put it on hold; `qrls -h o {}` releases it.",
     "s": "A manager has put it on hold; `qrls -h s {}` releases it.",
 }
+_POOL_OBSTACLES = {
+    "full": "that pool has as many as it may",
+    "paused": "that pool is paused",
+    "failing": "they fail to start",
+    "unwatched": "its scaler is not running: `gridlite up` starts it",
+}
 # Our own words, where they are plainer than Grid Engine's. The host or queue is printed first.
 _PLAINLY: dict[Cause, str] = {
     "no_queue_instance": "no queue has a host",
     "disabled": "it is disabled",
     "in_maintenance": "it is closed for maintenance {subject} (see `gridlite maintenance`)",
     "maintenance": "the job might not end before maintenance {subject} begins at {time}",
+    "host_ends": "the job might not end before the host does, at {time}",
+    "pool_too_small": "the {value} slots of the pool {subject} are too few, or too far apart",
     "reserved": "advance reservation {subject} has it from {time} (see `qrstat -ar {subject}`)",
     "calendar_closes": "the job might not end before the calendar {subject} closes it at {time}",
     "not_in_reservation": "not part of advance reservation {subject}",
@@ -81,10 +91,26 @@ def describe(job: Explanation, waiting: WhyPending) -> Iterator[str]:
         )
     if limit := waiting.task_limit:
         yield f"No more than {limit} of its tasks may run at once (-tc, or max_aj_instances)."
-    if waiting.causes is not None:
+    yield from map(_from_pool, waiting.pools)
+    # What keeps it off the present hosts no longer matters.
+    is_provided_for = any(each.hosts and not each.obstacle for each in waiting.pools)
+    if waiting.causes is not None and not is_provided_for:
         yield from _pending_reasons(job, waiting)
         yield from expected_start(waiting)
         yield from _suggestions(job, waiting)
+
+
+def _from_pool(wait: PoolWait) -> str:
+    said = f" ({wait.text})" if wait.text else ""
+    awaited = f"It is waiting for {counted(wait.hosts, 'host')} from {wait.pool}"
+    if wait.asked_at:
+        age = round(max(0, time.time() - wait.asked_at))
+        return f"{awaited}, asked for {f'{age} s' if age < 120 else f'{age // 60} min'} ago{said}."
+    if wait.obstacle:
+        return f"Hosts from {wait.pool} could run it, but {_POOL_OBSTACLES[wait.obstacle]}{said}."
+    if wait.hosts:
+        return f"{awaited}, about to be asked for."
+    return f"Hosts from {wait.pool} could run it, when its turn comes."
 
 
 def _pending_reasons(job: Explanation, waiting: WhyPending) -> Iterator[str]:
@@ -126,7 +152,7 @@ def expected_start(waiting: WhyPending) -> Iterator[str]:
     if start := waiting.expected_start:
         is_sure = start.is_reserved and not waiting.is_behind_own
         yield f"{'Expected' if is_sure else 'Earliest'} start: {describe_start(start)}."
-    elif waiting.can_ever_run and waiting.causes:
+    elif waiting.can_ever_run and waiting.causes and not waiting.pools:
         yield "No start can be foreseen: the end of other jobs would not be enough."
     if waiting.is_behind_own:
         yield "Other waiting jobs of its owner's go first."

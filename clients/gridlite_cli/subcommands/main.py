@@ -12,6 +12,7 @@ from gridlite.model.units import parse_time
 
 MAX_LOCAL_HOSTS = 64
 MAX_SLOTS = 1 << 20
+MAX_POOL_HOSTS = 10_000
 
 
 class Argument(NamedTuple):
@@ -71,7 +72,8 @@ SUBCOMMANDS = {
     "up": _command(
         "admin.private:up", "start your private cluster, or this host's part of a shared one",
         _value("--hosts", "N", "play N hosts", type=_up_to(MAX_LOCAL_HOSTS)),
-        _value("--slots", "N", "on each (default: its cores)", type=_up_to(MAX_SLOTS)),
+        _value("--slots", "N", "on each (default: its cores); with 0 it runs no jobs",
+            type=_up_to(MAX_SLOTS, least=0)),
         _switch("--take-over", "move it here from a machine that has gone down under it"),
     ),
     "down": _command(
@@ -137,7 +139,7 @@ SUBCOMMANDS = {
         "web.command:run", "serve the web page and the HTTP API, or log in to them",
         _value("verb", "serve|login|tokens|revoke|install", "install makes a site's systemd unit",
             nargs="?", default="serve", choices=("serve", "login", "tokens", "revoke", "install")),
-        _value("ids", "ID", "for revoke: as `tokens` lists them", nargs="*"),
+        _value("names", "ID", "for revoke: as `tokens` lists them", nargs="*"),
         _value("--port", "N", "default: 6480, or any that is free", type=_up_to(65535, least=0)),
         _switch("--token", "for login: print a token for scripts, not a link"),
         _switch("--read-only", "for login: it can change nothing"),
@@ -175,6 +177,41 @@ SUBCOMMANDS = {
         _value("--hosts", "LIST", "once for each of these: names, patterns, @groups", nargs="+"),
         _switch("--rejoin", "with --hosts: also for those that have joined"),
         _VALID,
+    ),
+    "scale": _command(
+        "scale.command:run", "have hosts start and stop as jobs come and go",
+        _value("verb", "add|list|set|pause|resume|remove|host", "host is what a new host runs",
+            nargs="?", default="list",
+            choices=("add", "list", "set", "pause", "resume", "remove", "host")),
+        _value("names", "NAME", "the pool's", nargs="*"),
+        _switch("--slurm", "hosts are Slurm jobs; sbatch's own options follow --"),
+        _switch("--kubernetes", "hosts are pods"),
+        _value("--command", "PROGRAM", "two of your own, that start and that stop a host",
+            nargs=2, dest="command_words"),
+        _value("--slots", "N", "of each host", type=_up_to(MAX_SLOTS)),
+        _value("--max-hosts", "N", "there are never more", type=_up_to(MAX_POOL_HOSTS, least=0)),
+        _value("--min-hosts", "N", "kept even when idle (0)", type=_up_to(MAX_POOL_HOSTS, least=0)),
+        _value("--idle", "TIME", "after which an idle host is stopped (5m)", type=_seconds),
+        _value("--memory", "SIZE", "of each host, as in 16G"),
+        _value("--gpus", "N", "of each host", type=_up_to(1024, least=0)),
+        _value("--complex", "NAME=VALUE,...", "further resources of each host", action="append"),
+        _value("--queue", "QUEUE,...", "that its hosts are in (all.q)", action="append"),
+        _value("--names", "HOST,...", "for its hosts, as in 'node[01-40]' (NAME-1, NAME-2...)",
+            action="append", dest="host_names"),
+        _value("--head", "ADDRESS", "where hosts reach the master (its name, then its addresses)",
+            action="append"),
+        _value("--lifetime", "TIME", "how long a host lasts (for Slurm: its time limit)",
+            type=_seconds),
+        _value("--start-timeout", "TIME", "for a host to join (15m; for Slurm: none)",
+            type=_seconds),
+        _value("--lost-after", "TIME", "the master gives up a silent host (2m)", type=_seconds),
+        _value("--leave-after", "TIME", "a busy host gives up its master (1h)", type=_seconds),
+        _value("--image", "IMAGE", "with --kubernetes"),
+        _value("--namespace", "NAME", "with --kubernetes (that of the context)"),
+        _value("--context", "NAME", "with --kubernetes (the current one)"),
+        _value("--pod-template", "FILE", "with --kubernetes: a Pod, with volumes and the like"),
+        _value("--ticket", "FILE", "for host: the file with its ticket (stdin)"),
+        _switch("--json", "for list: print JSON"),
     ),
     "doctor": _command(
         "admin.doctor:examine", "check the cluster, run a job, and say what to fix",
@@ -280,7 +317,7 @@ SUBCOMMANDS = {
 
 def main(arguments: list[str]) -> int:
     parser = _parser()
-    options = parser.parse_args(["--help" if word == "-help" else word for word in arguments])
+    options = _parse(parser, ["--help" if word == "-help" else word for word in arguments])
     if options.command is None:
         parser.print_help()
         return 2
@@ -289,6 +326,18 @@ def main(arguments: list[str]) -> int:
         return int(getattr(import_module(f"{__package__}.{module}"), function)(options))
     except Refusal as refusal:
         raise Refusal("", f"{refusal.message}\n{refusal.hint}", refusal.status) from None
+
+
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    if words[:1] not in (["scale"], ["web"]):
+        return parser.parse_args(words)
+    end = words.index("--") if "--" in words else len(words)
+    # argparse takes no names after an option, once it has found the verb without any.
+    options, late_names = parser.parse_known_args(words[:end])
+    if unknown := [word for word in late_names if word.startswith("-")]:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    options.names, options.trailing = options.names + late_names, words[end + 1 :]
+    return options
 
 
 def _parser() -> argparse.ArgumentParser:

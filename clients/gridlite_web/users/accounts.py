@@ -5,6 +5,7 @@ import pwd
 
 from gridlite.errors import Denied, NotFound
 from gridlite.gdi.messages.logins import CHECK_LOGIN, LoginRow, OfSecret
+from gridlite.system.own_user import own_name
 from gridlite_api.session import Session
 from gridlite_web.errors import NotLoggedIn
 from gridlite_web.settings import Settings
@@ -44,10 +45,3 @@ def account_of(user: str, may_be_system: bool) -> pwd.struct_passwd:
         hint = "use a link or a token from `gridlite web login` on an admin host"
         raise Denied(f"{user} is a system account", hint)
     return account
-
-
-def own_name() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return str(os.getuid())

@@ -32,6 +32,7 @@ from gridlite_master.core.state.acl import is_manager
 from gridlite_master.handlers import audit, verification
 from gridlite_master.handlers.call import Call
 from gridlite_master.views.conditions import queue_totals, worst_conditions
+from gridlite_master.views.pools import pool_rows
 
 # Long enough for the answer to reach the client that asked the master to stop.
 _STOP_DELAY_SECONDS = 0.2
@@ -44,8 +45,10 @@ def status(call: Call, _: Nothing) -> ClusterStatus:
     for name in sorted(cluster.members.keys() | cluster.config.exec_hosts.keys()):
         slots = sum(each.settings.slots for each in cluster.queue_index.on_host.get(name, ()))
         used = int(cluster.used(("host", name, "slots")))
-        hosts.append(HostSlots(name, name in call.master.links, used, slots))
-    connected = (cluster.hosts[name] for name in call.master.links)
+        hosts.append(
+            HostSlots(name, name in call.master.links and name in cluster.members, used, slots)
+        )
+    connected = (cluster.hosts[name] for name in call.master.links if name in cluster.members)
     conditions, left_out = worst_conditions(cluster)
     return ClusterStatus(
         version=gridlite.__version__,
@@ -60,6 +63,7 @@ def status(call: Call, _: Nothing) -> ClusterStatus:
         queues=queue_totals(cluster),
         conditions=conditions,
         conditions_left_out=left_out,
+        pools=pool_rows(cluster),
         connected={
             host.name: ConnectedHost(
                 address=address_of(cluster, host.name),
@@ -72,7 +76,7 @@ def status(call: Call, _: Nothing) -> ClusterStatus:
 
 
 async def ping(call: Call, request: Ping) -> DaemonReport:
-    return await pinging.ping(request, call.master.client_tls, call.master.cell.private)
+    return await pinging.ping(request, call.master.client_tls, call.master.cell.is_loopback_only)
 
 
 def show_config(call: Call, request: Show) -> Shown:

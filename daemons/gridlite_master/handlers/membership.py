@@ -5,6 +5,7 @@ import secrets
 from gridlite.errors import Refusal
 from gridlite.gdi.messages.admin import AddStandby, Enrol, Enrolled, NewToken
 from gridlite.system.certificates import fingerprint
+from gridlite.system.own_user import own_name
 from gridlite.text import some_of
 from gridlite_master.core.requests import membership
 from gridlite_master.core.runs.start_message import address_of
@@ -54,6 +55,7 @@ async def enrol_host(master: Master, request: Enrol) -> Enrolled:
         queues={each.queue: each.settings.slots for each in instances},
         was_configured=was_configured,
         is_new_submit_host=not could_submit,
+        owner=own_name() if master.cell.private else "",
     )
 
 

@@ -54,6 +54,14 @@ from gridlite.gdi.messages.overview import (
     SUMMARISE_JOBS,
     WHO_AM_I,
 )
+from gridlite.gdi.messages.pools import (
+    ADD_POOL,
+    CHANGE_POOL,
+    LIST_POOLS,
+    START_HOSTS,
+    SURVEY_POOLS,
+    UPDATE_HOSTS,
+)
 from gridlite.gdi.messages.queues import LIST_HOSTS, LIST_QUEUES, LIST_QUOTAS
 from gridlite.gdi.messages.reservations import (
     CANCEL_MAINTENANCE,
@@ -81,6 +89,7 @@ from gridlite_master.handlers import (
     membership,
     migration,
     overview,
+    pools,
     reservations,
     waiting,
 )
@@ -200,15 +209,21 @@ _TABLE = (
     _query(PLAN_CONFIG, Access.MANAGER, migration.plan_config),
     _change(REPLACE_CONFIG, Access.MANAGER, migration.replace_config),
     _work(IMPORT_ACCOUNTING, Access.MANAGER, migration.import_accounting),
+    _work(ADD_POOL, Access.MANAGER, pools.add_pool),
+    _change(CHANGE_POOL, Access.MANAGER, pools.change_pool),
+    _query(LIST_POOLS, Access.SUBMITTER, pools.list_pools),
+    _query(SURVEY_POOLS, Access.MANAGER, pools.survey_pools),
+    _change(UPDATE_HOSTS, Access.MANAGER, pools.update_hosts),
     _query(STATUS, Access.MEMBER, admin.status),
     _query(PING, Access.MEMBER, admin.ping),
     _query(EXAMINE_HOST, Access.MANAGER, admin.examine_host),
     _change(CONTROL_DAEMONS, Access.MANAGER, admin.daemon_control),
     _query(BACKUP, Access.MANAGER, backup.backup),
     _change(ENROL, Access.MANAGER, membership.enrol),
-    # These four change the state too, but their replies are secrets that must not be spooled.
+    # These five change the state too, but their replies are secrets that must not be spooled.
     _lookup(NEW_LOGIN, Access.JOB_CONTROL, logins.new_login),
     _lookup(REDEEM_LINK, Access.SUBMITTER, logins.redeem_link),
+    _query(START_HOSTS, Access.MANAGER, pools.start_hosts),
     _query(NEW_TOKEN, Access.MANAGER, membership.new_token),
     _query(ADD_STANDBY, Access.MANAGER, membership.add_standby),
     _work(first_release.RESUBMIT, Access.JOB_CONTROL, in_words(jobs.resubmit)),

@@ -103,7 +103,8 @@ class Master:
 
     def _deliver(self, effects: Effects) -> None:
         for host, session, kind, body in effects.messages:
-            if (link := self.links.get(host)) and self.cluster.hosts[host].session == session:
+            known = self.cluster.hosts.get(host)
+            if (link := self.links.get(host)) and known and known.session == session:
                 try:
                     link.send(kind, dump(body))
                 except Refusal as refusal:

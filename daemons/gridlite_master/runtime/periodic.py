@@ -7,6 +7,7 @@ import gc
 from gridlite.errors import Refusal
 from gridlite_master.core.events.tick import on_tick
 from gridlite_master.core.requests.configure import drop_empty_orphans
+from gridlite_master.core.requests.pool_hosts import retire_unwatched
 from gridlite_master.runtime.master import Master
 from gridlite_master.spool.stamp import StampFile
 from gridlite_master.spool.store import Spool
@@ -48,6 +49,7 @@ async def tick_forever(master: Master) -> None:
         with master.engine.transaction() as cluster:
             on_tick(cluster)
             drop_empty_orphans(cluster)
+            retire_unwatched(cluster)
         collector.tick(len(cluster.jobs) + len(cluster.runs))
         if abs(cluster.now - certified_at) > CERTIFY_SECONDS:
             master.certify_self()

@@ -32,6 +32,7 @@ from gridlite_master.core.state.cluster import Cluster, Token
 from gridlite_master.core.state.hosts import QueueState
 from gridlite_master.core.state.jobs import NOTHING, Job, Run, RunRecord
 from gridlite_master.core.state.logins import KeyedSubmission, Login
+from gridlite_master.core.state.pools import Pool, PoolHost
 from gridlite_master.core.state.predecessors import PredecessorGroup, Predecessors
 from gridlite_master.core.state.spooled import Key, RecordKind, SpooledDict, Value
 from gridlite_master.core.state.task_states import TASKS_PER_PAGE
@@ -142,6 +143,10 @@ def _body(cluster: Cluster, kind: RecordKind, key: Any) -> object:
             return cluster.authority
         case "token":
             return cluster.tokens.get(key)
+        case "pool":
+            return (pool := cluster.pools.get(key)) and dump(pool)
+        case "pool_host":
+            return (pool_host := cluster.pool_hosts.get(key)) and dump(pool_host)
         case "login":
             return cluster.logins.get(key)
         case "submit_key":
@@ -242,6 +247,8 @@ def restore(cluster: Cluster, records: Iterable[tuple[str, str, bytes]]) -> None
         project, _, user = key.partition("/")
         cluster.saved_usage[key] = cluster.fair_share_of(user, project).usage = usage
     _fill(cluster.tokens, ((key, Token(*body)) for key, body in each("token")))
+    _fill(cluster.pools, ((key, parse(Pool, body)) for key, body in each("pool")))
+    _fill(cluster.pool_hosts, ((key, parse(PoolHost, body)) for key, body in each("pool_host")))
     _fill(cluster.logins, ((key, Login(*body)) for key, body in each("login")))
     _fill(cluster.submit_keys, ((key, KeyedSubmission(*body)) for key, body in each("submit_key")))
     _fill(cluster.reply_cache, ((key, (cluster.uptime, body)) for key, body in each("receipt")))
@@ -251,6 +258,8 @@ def restore(cluster: Cluster, records: Iterable[tuple[str, str, bytes]]) -> None
         host.report, host.address, host.incarnation = kept.report, kept.address, kept.incarnation
         host.down_since = cluster.uptime
         cluster.down_hosts.add(name)
+    for name in cluster.pool_hosts:
+        cluster.host(name).down_since = cluster.scaling.used_at[name] = cluster.uptime
     for digest, body in each("blob"):
         is_plain = isinstance(body, bytes)
         cluster.blobs.add(Blob(body if is_plain else body["data"], digest, not is_plain))

@@ -42,7 +42,12 @@ def worst_conditions(cluster: Cluster) -> tuple[list[Condition], int]:
 def _of_hosts(cluster: Cluster) -> Iterator[Condition]:
     for name in sorted(cluster.members.keys() | cluster.config.exec_hosts.keys()):
         host = cluster.hosts.get(name)
-        if name not in cluster.members:
+        if (record := cluster.pool_hosts.get(name)) and (
+            record.phase != "joined" or not (host and host.address)
+        ):
+            state = "stopping" if record.phase == "stopping" else "starting"
+            yield Condition(state=state, host=name, reason=record.note[:MAX_REASON])
+        elif name not in cluster.members:
             yield Condition(state="not_joined", host=name)
         elif not (host and host.is_up):
             since = cluster.now - cluster.uptime + host.down_since if host and host.address else 0

@@ -21,6 +21,7 @@ from gridlite_master.views.pending_reasons import (
     reservation_reasons,
     reservations_in_the_way,
 )
+from gridlite_master.views.pools import pool_waits
 from gridlite_master.views.priorities import slots_wanted
 from gridlite_master.views.suggestions import suggestions
 
@@ -101,6 +102,7 @@ def _why_pending(cluster: Cluster, job: Job) -> WhyPending:
         why.causes = reasons(cluster, category_key, MatchMode.STATIC)
     elif job.category and job.sort_key:
         why.causes = reasons(cluster, category_key, MatchMode.CURRENT)
+        why.pools = pool_waits(cluster, category_key)
         why.reservations = reservations_in_the_way(cluster, job)
         why.is_behind_own = bool(
             bisect_left(cluster.category_heads[category_key.user], job.sort_key)

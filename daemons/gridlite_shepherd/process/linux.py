@@ -1,18 +1,9 @@
 """What Python's standard library does not reach."""
 
-import ctypes
 import os
 from functools import cache
 from itertools import chain
 from pathlib import Path
-
-_PR_SET_CHILD_SUBREAPER = 36
-
-
-def become_subreaper() -> None:
-    """Orphans among our descendants become our children."""
-    if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
-        raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
 
 def cpus_of(cores: tuple[int, ...]) -> list[int]:

@@ -42,9 +42,9 @@ async def run(
     os.mkdir(directory)
     try:
         operands = _prepare(env, request, directory) if transport == "rsh" else []
-        with listen_tcp("127.0.0.1" if env.cell.private else "", 0) as listening:
+        with listen_tcp("127.0.0.1" if env.cell.is_loopback_only else "", 0) as listening:
             listening.setblocking(False)
-            host = "localhost" if env.cell.private else env.run_spec.host
+            host = "localhost" if env.cell.is_loopback_only else env.run_spec.host
             port = str(listening.getsockname()[1])
             target = [host, port] if transport == "qlogin" else ["-p", port, host]
             no_input = [] if request.has_input or transport != "rsh" else ["-n"]

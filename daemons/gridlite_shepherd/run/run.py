@@ -159,7 +159,7 @@ class Run:
             state.users = await self._host.users.find(commands.users_needed(run_spec))
             name, min_uid = run_spec.owner, run_spec.exec_settings.min_uid
             owner = checked_owner(state.users.get(name), name, min_uid, run_spec.host)
-            state.tmpdir = keeper.directory or await make_tmpdir(run_spec, owner, keeper)
+            state.tmpdir = keeper.directory or await make_tmpdir(cell, run_spec, owner, keeper)
             state.has_streams = bool(run_spec.peers or run_spec.spec.transport)
             state.cgroup = Cgroup.path_for(run_spec.key)
             gpus = read_gpus(cell) if run_spec.host_gpus or cell.private else []

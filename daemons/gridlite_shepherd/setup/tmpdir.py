@@ -5,6 +5,7 @@ import errno
 import os
 import stat
 
+from gridlite.cell import Cell
 from gridlite.model.runs import RunSpec
 from gridlite_shepherd.keeper.client import Keeper
 from gridlite_shepherd.process.launch import Launch
@@ -14,9 +15,11 @@ from gridlite_shepherd.process.users import UnixUser, ourselves
 _REMOVE = 'rm -rf --one-file-system -- "$1" || { chmod -R u+rwX -- "$1"; rm -rf -- "$1"; }'
 
 
-async def make_tmpdir(run_spec: RunSpec, owner: UnixUser, keeper: Keeper) -> str:
+async def make_tmpdir(cell: Cell, run_spec: RunSpec, owner: UnixUser, keeper: Keeper) -> str:
     """If something that is not the job's has the usual name, $TMPDIR gets another."""
     parent, key = run_spec.exec_settings.tmpdir.rstrip("/"), run_spec.key
+    # A pool's hosts may share a machine, and MPI libraries take a shared $TMPDIR for a shared host.
+    parent = cell.settings.get("tmpdir", parent) if parent == "/tmp" else parent
     path = usual = f"{parent}/{key.job}.{key.task}.{run_spec.queue}"
     while error := await keeper.make_directory(path, owner):
         if error != errno.EEXIST:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, NamedTuple
 
 from gridlite.gdi.message import EMPTY, Constraints, Message, Method, Nothing, Number, Port
+from gridlite.gdi.messages.pools import PoolRow
 
 
 class HostSlots(NamedTuple):
@@ -61,6 +62,7 @@ class ClusterStatus(Message):
     queues: Sequence[QueueTotals] = ()
     conditions: Sequence[Condition] = ()
     conditions_left_out: int = 0
+    pools: Sequence[PoolRow] = ()
 
 
 class Ping(Message):
@@ -139,6 +141,8 @@ class Enrol(Message):
     secret: str = ""
     # `slots` is only the number of its cores: nobody has said that it should run jobs.
     slots_are_default: bool = False
+    # For a pool's host that lasts only so long.
+    seconds_left: Annotated[float, Constraints(ge=0, le=3660 * 86400)] = 0
 
 
 class Enrolled(Message):
@@ -152,6 +156,8 @@ class Enrolled(Message):
     # The configuration had the host already, so its queues and slots were left alone.
     was_configured: bool = False
     is_new_submit_host: bool = False
+    # The one user of a private cluster.
+    owner: str = ""
 
 
 class AddStandby(Message):

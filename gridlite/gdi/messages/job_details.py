@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from gridlite.gdi.message import Constraints, Message, Method, Number, PagedMethod
 from gridlite.gdi.messages.jobs import Devices, JobCursor, OfJob, TaskCounts, UsageSoFar
+from gridlite.gdi.messages.pools import PoolWaits
 from gridlite.model.jobs import JobSpec, Pairs
 from gridlite.model.reasons import PendingReason
 from gridlite.model.tasks import TaskRange
@@ -139,6 +140,7 @@ class WhyPending(Message):
     reservations: Sequence[int] = ()
     # Whether other pending jobs of the same owner come first.
     is_behind_own: bool = False
+    pools: PoolWaits = ()
     expected_start: ExpectedStart | None = None
 
 

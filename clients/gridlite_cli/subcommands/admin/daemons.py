@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import glob
 import os
-import pwd
 import select
 import subprocess
 import time
@@ -16,6 +15,7 @@ from gridlite.cell import Cell
 from gridlite.errors import Refusal
 from gridlite.gdi.messages.admin import ENROL, Enrol
 from gridlite.system import daemon
+from gridlite.system.own_user import own_name
 from gridlite_api.session import Session
 from gridlite_cli.subcommands.admin import layout, services
 
@@ -38,11 +38,7 @@ def one_at_a_time(directory: str) -> Iterator[None]:
 def mark_as_new(cell: Cell) -> None:
     """The master makes a spool only while this note stands. It names the first manager."""
     layout.make_master_directories(cell)
-    try:
-        manager = pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        manager = str(os.getuid())
-    layout.write_master_note(cell, "new", manager)
+    layout.write_master_note(cell, "new", own_name())
 
 
 def start(cell: Cell, name: str) -> list[Starting]:

@@ -76,7 +76,7 @@ def write_common_files(cell: Cell) -> None:
     variables["DRMAA_LIBRARY_PATH"] = drmaa.library_path(cell)
     quoted = {name: shlex.quote(value) for name, value in variables.items()}
     quoted["PATH"] = shlex.quote(cell.binaries) + ':"$PATH"'
-    if not cell.private:
+    if not (cell.private or cell.only_host):
         from gridlite_cli.subcommands.help.manual import write_pages
 
         # man looks beside the folders on PATH.
@@ -118,6 +118,13 @@ def save_membership(cell: Cell, head: str, key: bytes, enrolment: Enrolled) -> N
         write_atomically(f"{cell.execd_dir}/{name}", data, mode, sync=True)
 
 
+def saved_port(cell: Cell) -> int:
+    """That of the execd of a private cluster's host, or 0 if it has never had one."""
+    with contextlib.suppress(FileNotFoundError), open(f"{cell.execd_dir}/port") as file:
+        return int(file.read())
+    return 0
+
+
 def has_joined(cell: Cell) -> bool:
     return os.path.exists(f"{cell.execd_dir}/host.pem")
 
@@ -128,7 +135,7 @@ def is_head(cell: Cell) -> bool:
 
 def local_hosts(head: Cell) -> list[Cell]:
     """The hosts whose execd belongs on this machine."""
-    if not head.private:
+    if not head.private or head.only_host:
         return [head] if has_joined(head) else []
     names = sorted(os.listdir(head.state_dir), key=lambda name: (len(name), name))
     spelled = (head.master_host if name == head.master_host.lower() else name for name in names)

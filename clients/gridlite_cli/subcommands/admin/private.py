@@ -1,9 +1,7 @@
 """`gridlite up` and `gridlite down`: start and stop a private cluster, or this host's daemons."""
 
 import os
-import random
 import shlex
-import socket
 import time
 from argparse import Namespace
 
@@ -27,20 +25,20 @@ from gridlite.system.gpu_list import GpuShare
 from gridlite.system.health import NOEXEC, is_noexec
 from gridlite_api.session import Session
 from gridlite_cli.common.output import advise, out
-from gridlite_cli.subcommands.admin import daemons, layout, machine
+from gridlite_cli.subcommands.admin import daemons, layout, machine, networking, pool_release
 
-# Below the ports that Linux gives to outgoing connections, which could take ours while we are down.
-PORTS = range(20_000, 32_000)
 KILL_SECONDS = 30
 
 
 def up(options: Namespace) -> int:
     os.umask(0o022)
+    if options.hosts and options.slots == 0:
+        raise Refusal("--slots 0 makes a head with no hosts, so it takes no --hosts", status=2)
     root = os.path.abspath(os.environ.get("SGE_ROOT") or private_root())
     manages_shared = not os.getuid() and has_cell(SHARED_ROOT) and not has_cell(root)
     if manages_shared and not os.environ.get("SGE_ROOT"):
         root = SHARED_ROOT
-    if has_cell(root) and not Cell(root).private:
+    if has_cell(root) and (not Cell(root).private or Cell(root).only_host):
         return _up_shared(Cell(root), options)
     os.makedirs(root, 0o700, exist_ok=True)
     layout.check_can_hold_commands(root)
@@ -52,7 +50,7 @@ def up(options: Namespace) -> int:
         master = daemons.start(head, "master")
         layout.write_common_files(head)
         before = [cell.host for cell in layout.local_hosts(head)]
-        names = before if before and not options.hosts else _host_names(head, options.hosts or 1)
+        names = _hosts_wanted(head, before, options)
         if names != before:
             import gridlite.system.certificates  # noqa: F401  (loads while the master does)
         daemons.await_started(master)
@@ -62,15 +60,32 @@ def up(options: Namespace) -> int:
             host = _prepare_host(head, name, options.slots)
             GpuShare(os.environ.get("CUDA_VISIBLE_DEVICES"), number, len(names)).write(host)
             starting += daemons.start(host, "execd")
+        if pool_release.has_pools(head):
+            starting += daemons.start(head, "scaler")
         daemons.await_started(starting)
     hosts = Session(head).call(STATUS, Nothing()).hosts
     slots = sum(host.slots for host in hosts if host.is_up)
     out(f"gridlite is up: {len(names)} host{'s' * (len(names) > 1)}, {slots} slots, in {root}")
-    out("Try: qsub -cwd -sync y -b y hostname")
+    if names or hosts or pool_release.has_pools(head):
+        out("Try: qsub -cwd -sync y -b y hostname")
+    else:
+        out("It runs no jobs itself. `gridlite scale add` or `gridlite join` gives it hosts.")
     _print_settings_hint(head)
     if is_new and root == private_root():
         advise("\n".join(clusters_elsewhere()))
     return 0
+
+
+def _hosts_wanted(head: Cell, before: list[str], options: Namespace) -> list[str]:
+    """A head that was told to run nothing stays so, until it is given slots or hosts."""
+    note = f"{head.master_dir}/runs-nothing"
+    if options.slots == 0:
+        write_atomically(note, b"", sync=True)
+    elif (options.slots or options.hosts) and os.path.exists(note):
+        os.unlink(note)
+    if os.path.exists(note):
+        return []
+    return before if before and not options.hosts else _host_names(head, options.hosts or 1)
 
 
 def _print_settings_hint(cell: Cell) -> None:
@@ -88,6 +103,10 @@ def down(options: Namespace) -> int:
     with daemons.one_at_a_time(head.root if head.private else head.host_dir):
         if head.private:
             machine.check(head.root)
+        if pool_release.has_pools(head):
+            pool_release.release_hosts(head, options.kill)
+        if os.path.isdir(head.scaler_dir):
+            daemons.stop([head], "scaler")
         if options.kill:
             _delete_running(head, hosts)
         daemons.stop(hosts, "execd")
@@ -103,7 +122,13 @@ def down(options: Namespace) -> int:
 
 
 def _up_shared(cell: Cell, options: Namespace) -> int:
-    if options.hosts or options.slots or not os.access(cell.host_dir, os.W_OK):
+    """Also for a host that has joined a private cluster."""
+    has_sizes = options.hosts or options.slots is not None
+    if has_sizes and cell.only_host:
+        raise Refusal(
+            f"this host has joined the cluster on {cell.master_host}, which sets its slots"
+        )
+    if has_sizes or not os.access(cell.host_dir, os.W_OK):
         raise Refusal(
             f"{cell.root} is a cluster for many users, which only its admin starts",
             "for a private cluster, unset SGE_ROOT; to add this host, use `gridlite join`",
@@ -119,6 +144,8 @@ def _up_shared(cell: Cell, options: Namespace) -> int:
             daemons.await_started(daemons.start(cell, "master"))
         if layout.has_joined(cell):
             daemons.await_started(daemons.start(cell, "execd"))
+        if pool_release.has_pools(cell):
+            daemons.await_started(daemons.start(cell, "scaler"))
     out(f"gridlite is up on {cell.host}")
     _print_settings_hint(cell)
     return 0
@@ -127,7 +154,7 @@ def _up_shared(cell: Cell, options: Namespace) -> int:
 def _prepare(root: str) -> Cell:
     """Makes the cluster if there is none, and gives it a port if its own has been taken."""
     if not has_cell(root):
-        port = str(port_from("SGE_QMASTER_PORT", _free_port()))
+        port = str(port_from("SGE_QMASTER_PORT", networking.free_port()))
         settings = {"private": "true", "master_host": this_host(), "state_dir": f"{root}/hosts"}
         layout.write_bootstrap(root, settings | {"master_port": port, "execd_port": port})
         daemons.mark_as_new(Cell(root, this_host()))
@@ -135,7 +162,11 @@ def _prepare(root: str) -> Cell:
     head = Cell(root, head.master_host)
     if daemon.running_pid(head, "master") is None:
         is_chosen = "SGE_QMASTER_PORT" in os.environ
-        port = str(head.master_port if is_chosen or _is_free(head.master_port) else _free_port())
+        port = str(
+            head.master_port
+            if is_chosen or networking.is_free(head.master_port)
+            else networking.free_port()
+        )
         if port != head.settings["master_port"]:
             daemons.stop(layout.local_hosts(head), "execd")
             layout.write_bootstrap(root, head.settings | {"master_port": port})
@@ -158,14 +189,10 @@ def _prepare_host(head: Cell, name: str, slots: int | None) -> Cell:
     if settings:
         edit = Edit(verb="mattr", kind="queue", names=[f"all.q@{name}"], attributes=settings)
         session.call(EDIT_CONFIG, edit)
-    path = f"{cell.execd_dir}/port"
-    port = 0
-    if os.path.exists(path):
-        with open(path) as file:
-            port = int(file.read())
-    if daemon.running_pid(cell, "execd") is None and not (port and _is_free(port)):
-        port = _free_port()
-        write_atomically(path, b"%d" % port, sync=True)
+    port = layout.saved_port(cell)
+    if daemon.running_pid(cell, "execd") is None and not (port and networking.is_free(port)):
+        port = networking.free_port()
+        write_atomically(f"{cell.execd_dir}/port", b"%d" % port, sync=True)
     cell.execd_port = port
     return cell
 
@@ -199,15 +226,3 @@ def _delete_running(head: Cell, hosts: list[Cell]) -> None:
     while (jobs := _running_jobs(hosts)) and time.monotonic() < deadline:
         session.call(DELETE, Delete(jobs=tuple((job, None) for job in jobs)))
         time.sleep(0.05)
-
-
-def _is_free(port: int) -> bool:
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError:
-        return False
-    return True
-
-
-def _free_port() -> int:
-    return next(port for port in random.sample(PORTS, 1000) if _is_free(port))

@@ -50,7 +50,7 @@ def start(cell: Cell, name: str) -> None:
     """Writes the units anew, as an upgrade may have changed them."""
     if name == "master":
         _give_to_master_user(cell)
-    units = ["master"] if name == "master" else ["jobs", "shepherd", "execd"]
+    units = ["jobs", "shepherd", "execd"] if name == "execd" else [name]
     for unit in units:
         text = os.fsencode(unit_text(cell, unit))
         write_atomically(f"{UNIT_DIR}/gridlite-{unit}.service", text, 0o644, sync=True)

@@ -2,26 +2,32 @@
 
 import os
 import secrets
-import socket
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
-from gridlite.cell import EXECD_PORT, MASTER_PORT, SHARED_ROOT, Cell, has_cell, port_from, this_host
+from gridlite.cell import (
+    EXECD_PORT,
+    MASTER_PORT,
+    SHARED_ROOT,
+    Cell,
+    has_cell,
+    port_from,
+    private_root,
+    this_host,
+)
 from gridlite.errors import Refusal
-from gridlite.gdi import preamble
-from gridlite.gdi.client import Channel
-from gridlite.gdi.messages.admin import ENROL, NEW_TOKEN, Enrol, Enrolled, NewToken
+from gridlite.gdi.messages.admin import NEW_TOKEN, Enrol, Enrolled, NewToken
 from gridlite.model.hostnames import check_host_name
 from gridlite.system import daemon
+from gridlite.system.own_user import own_name
 from gridlite.text import counted, is_number
 from gridlite_api.session import Session
 from gridlite_cli.common.output import advise, out
-from gridlite_cli.subcommands.admin import daemons, layout, services
+from gridlite_cli.subcommands.admin import daemons, layout, networking, services
 from gridlite_drmaa import build as drmaa
 
 STATE_ROOT = "/var/spool/gridlite"
-JOIN_SECONDS = 30
 
 
 def init(options: Namespace) -> int:
@@ -78,7 +84,14 @@ def token(options: Namespace) -> int:
     if options.host.startswith("@") or "," in options.host:
         raise Refusal("--host takes one host", f"use --hosts {options.host}", status=2)
     request = NewToken(seconds=options.valid, host=options.host, hosts=hosts, rejoin=options.rejoin)
-    out(Session().call(NEW_TOKEN, request))
+    if (cell := Cell.find()).is_loopback_only:
+        with daemons.one_at_a_time(cell.root):
+            cell = networking.open_to_network(cell)
+    out(Session(cell).call(NEW_TOKEN, request))
+    if cell.private:
+        advise(
+            f"on the other machine, as yourself: gridlite join {cell.host}:{cell.master_port} TOKEN"
+        )
     return 0
 
 
@@ -93,7 +106,9 @@ def join(options: Namespace) -> int:
     from gridlite.system.certificates import new_key
 
     os.umask(0o022)
-    root = _root()
+    # Without root, only a private cluster can be joined.
+    is_own_root = bool(os.getuid()) and not os.environ.get("SGE_ROOT")
+    root = private_root() if is_own_root else _root()
     if options.slots and options.submit_only:
         raise Refusal("give --slots or --submit-only, not both", status=2)
     given = sys.stdin.readline() if options.token == "-" else options.token
@@ -101,6 +116,11 @@ def join(options: Namespace) -> int:
     if not dot:
         raise Refusal("that is not a token", "`gridlite token` on the head prints one")
     known = Cell(root) if has_cell(root) else None
+    if known and known.private and not known.only_host:
+        raise Refusal(
+            f"{root} holds the head of a private cluster",
+            "set SGE_ROOT to another directory, for this host alone",
+        )
     address = _address(options.head, known.master_port if known else MASTER_PORT)
     _make_directory(known.state_dir if known else root)
     layout.check_can_hold_commands(root)
@@ -108,14 +128,20 @@ def join(options: Namespace) -> int:
     slots = None if options.submit_only else options.slots or daemons.cores()
     request = Enrol(host=this_host(), public_key=public_key, slots=slots, secret=secret.strip())
     request.slots_are_default = not options.slots
-    try:
-        enrolment = _enrol(address, pin.strip(), request)
-    except OSError as error:
-        raise Refusal(
-            f"cannot reach the master at {address[0]}:{address[1]}: {error.strerror or error}",
-            "check the name and the firewall, and `gridlite status` on the head",
-        ) from None
-    if known is None:  # $SGE_ROOT is not shared with the head
+    enrolment = networking.enrol(address, pin.strip(), request)
+    if enrolment.owner and enrolment.owner != own_name():
+        raise Refusal(f"that is the private cluster of {enrolment.owner}, so only they can join it")
+    if not enrolment.owner and is_own_root:
+        raise Refusal("that is a cluster for many users", "join it as root, with a new token")
+    if enrolment.owner and not (
+        known and known.settings["master_host"] != enrolment.bootstrap["master_host"]
+    ):
+        os.chmod(root, 0o700)
+        if known:  # it joins again
+            daemons.stop([known], "execd")
+        layout.write_bootstrap(root, networking.settings_of_only_host(enrolment, root, this_host()))
+        layout.write_common_files(Cell(root))
+    elif known is None:  # $SGE_ROOT is not shared with the head
         layout.write_bootstrap(root, enrolment.bootstrap)
         layout.write_common_files(Cell(root))
     elif known.state_dir != enrolment.bootstrap["state_dir"]:
@@ -126,7 +152,7 @@ def join(options: Namespace) -> int:
     if daemon.running_pid(cell, "execd"):
         daemons.stop([cell], "execd")
     layout.save_membership(cell, address[0], key, enrolment)
-    if not layout.is_head(cell):
+    if not (layout.is_head(cell) or cell.private):
         _choose_systemd(cell, options)
     daemons.await_started(daemons.start(cell, "execd"))
     queues = [f"{counted(n, 'slot')} in {name}" for name, n in sorted(enrolment.queues.items())]
@@ -174,35 +200,3 @@ def _address(head: str, default_port: int) -> tuple[str, int]:
     if host and is_number(port) and (":" not in host or host.endswith("]")):
         return host.strip("[]"), min(int(port), 65535)
     return head.strip("[]"), port_from("SGE_QMASTER_PORT", default_port)
-
-
-def _enrol(address: tuple[str, int], pin: str, request: Enrol) -> Enrolled:
-    """Sends the token's secret only to a master whose CA has the token's fingerprint, `pin`."""
-    import ssl
-
-    from gridlite.system.certificates import fingerprint
-
-    with _greet(address, preamble.AUTHORITY) as connection:
-        authority = Channel(connection).receive().body
-    if not isinstance(authority, bytes) or fingerprint(authority) != pin:
-        raise Refusal(
-            f"the token is not for the cluster at {address[0]}: its CA is another",
-            "check the token and the head's name",
-        )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.load_verify_locations(cadata=authority.decode("ascii"))
-    with context.wrap_socket(_greet(address, preamble.JOIN)) as secure:
-        names = (secure.getpeercert() or {}).get("subjectAltName", ())
-        if not any(str(name[1]).startswith("gridlite:master:") for name in names):
-            raise Refusal(f"{address[0]} is a host of the cluster, but not its master")
-        return ENROL.read_reply(Channel(secure, send_flags=0).request(ENROL.name, request))
-
-
-def _greet(address: tuple[str, int], purpose: bytes) -> socket.socket:
-    connection = socket.create_connection(address, JOIN_SECONDS)
-    connection.sendall(preamble.make(purpose), socket.MSG_NOSIGNAL)
-    if connection.recv(1) != preamble.GO_ON:
-        connection.close()
-        raise ConnectionRefusedError(0, "what answers there is not a gridlite master")
-    return connection

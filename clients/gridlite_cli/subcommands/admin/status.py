@@ -13,7 +13,14 @@ from gridlite.system import daemon
 from gridlite.text import counted, printable
 from gridlite_api.session import Session
 from gridlite_cli.common.output import out
-from gridlite_cli.subcommands.admin import conditions, layout, machine, services
+from gridlite_cli.subcommands.admin import (
+    conditions,
+    layout,
+    machine,
+    pool_listing,
+    pool_release,
+    services,
+)
 from gridlite_drmaa import build as drmaa
 
 # With more, they share one line.
@@ -30,6 +37,7 @@ def show(options: Namespace) -> int:
             out(f"machine  {name}")
     expected = [(head, "master")] if layout.is_head(head) else []
     expected += [(cell, "execd") for cell in layout.local_hosts(head)]
+    expected += [(head, "scaler")] if pool_release.has_pools(head) else []
     all_run = True
     for cell, name in expected:
         with contextlib.suppress(PermissionError):
@@ -52,8 +60,14 @@ def show(options: Namespace) -> int:
     for queue in status.queues:
         hosts = f"open on {queue.open_hosts} of {counted(queue.hosts, 'host')}"
         out(f"queue    {queue.name}: {hosts}, {queue.used} of {queue.slots} slots in use")
-    # The hosts' own lines have these.
-    shown = ("down", "not_joined", "unavailable") if in_full else ()
+    for pool in status.pools:
+        for line in (
+            pool_listing.describe(pool),
+            *(f"{pool.settings.name}: {each}" for each in pool_listing.problems(pool)),
+        ):
+            out(printable(f"pool     {line}"))
+    # The lines of the hosts and of the pools have these.
+    shown = "starting", "stopping", *(("down", "not_joined", "unavailable") if in_full else ())
     describe = conditions.describe_each if options.all else conditions.describe
     for _, line in describe(each for each in status.conditions if each.state not in shown):
         out(printable(f"state    {line}"))
@@ -66,7 +80,13 @@ def show(options: Namespace) -> int:
 
 def _each_host(status: ClusterStatus) -> Iterator[str]:
     away = {each.host: each for each in status.conditions if each.state in ("down", "not_joined")}
+    in_transit = {c.host: c for c in status.conditions if c.state in ("starting", "stopping")}
     for host in status.hosts:
+        if passing := in_transit.get(host.name):
+            yield f"host     {host.name}: {passing.state}" + f" ({passing.reason})" * bool(
+                passing.reason
+            )
+            continue
         connected = status.connected.get(host.name)
         notes = f", limits by {_way_of_limits(status, host.name)}" * bool(host.is_up and host.slots)
         notes += f"; {connected.trouble}" if connected and connected.trouble else ""

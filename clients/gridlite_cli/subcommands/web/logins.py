@@ -71,8 +71,8 @@ def show(options: Namespace) -> int:
 
 
 def revoke(options: Namespace) -> int:
-    if bool(options.ids) == options.all:
+    if bool(options.names) == options.all:
         raise Refusal("name some logins, or give --all", "`gridlite web tokens` lists them", 2)
-    request = RevokeLogins(user=options.user or "", ids=tuple(options.ids) or None)
+    request = RevokeLogins(user=options.user or "", ids=tuple(options.names) or None)
     out(f"revoked {counted(len(Session().call(REVOKE_LOGINS, request)), 'login')}")
     return 0

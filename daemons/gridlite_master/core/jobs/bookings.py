@@ -7,7 +7,7 @@ from gridlite_master.core.scheduler.matching.candidates import matcher_for
 from gridlite_master.core.state.advance_reservations import AdvanceReservation
 from gridlite_master.core.state.cluster import Cluster
 from gridlite_master.core.state.jobs import Job, ResourceKey
-from gridlite_master.core.state.timeline import Booking, Closure
+from gridlite_master.core.state.timeline import Booking, Closure, host_closure
 
 
 def lay_out(cluster: Cluster) -> None:
@@ -138,3 +138,7 @@ def _index_closures(cluster: Cluster) -> None:
             timeline.closures.setdefault(host, []).append(closure)
             if each.has_begun:
                 timeline.closed_hosts.setdefault(host, each.id)
+    for name, record in cluster.pool_hosts.items():
+        if record.ends_at:
+            last = host_closure(record.joined_at, record.ends_at, timeline.margin)
+            timeline.closures[name] = sorted([*timeline.closures.get(name, ()), last])

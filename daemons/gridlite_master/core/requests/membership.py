@@ -16,6 +16,7 @@ from gridlite_master.core.config.defaults import GPU_COMPLEX
 from gridlite_master.core.config.edits import apply, with_host
 from gridlite_master.core.config.missing_gpus import missing_gpus
 from gridlite_master.core.events.host_events import send_settings
+from gridlite_master.core.requests import pool_hosts
 from gridlite_master.core.requests.configure import change_configuration
 from gridlite_master.core.state.cluster import Cluster, Token
 from gridlite_master.core.state.effects import LogEntry
@@ -72,12 +73,14 @@ def _hosts_to_join(cluster: Cluster, request: NewToken, heads: Collection[str]) 
 
 def check_token(cluster: Cluster, request: Enrol) -> None:
     """A host's name carries rights, so a token for any host cannot take a name that has some."""
+    if (name := spelling(cluster, request.host)) in cluster.pool_hosts:
+        pool_hosts.check_token(cluster, name, request.secret)
+        return
     token = cluster.tokens.get(digest := _digest(request.secret))
     if token is None or token.expires_at < cluster.now:
         raise Denied(
             "the token is wrong, or has expired", "make a new one on the head: `gridlite token`"
         )
-    name = spelling(cluster, request.host)
     cure = f"make a token for it on the head: `gridlite token --host {name}`"
     if token.host == _GROUP:
         if f"{digest}/{name.lower()}" not in cluster.tokens:
@@ -102,6 +105,9 @@ def is_configured(cluster: Cluster, request: Enrol) -> bool:
 def enrol(cluster: Cluster, request: Enrol, membership: str) -> None:
     """Any certificate that the host had before stops working."""
     name = spelling(cluster, request.host)
+    if name in cluster.pool_hosts:
+        pool_hosts.enrol(cluster, name, request, membership)
+        return
     slots = None if is_configured(cluster, request) else request.slots
     change_configuration(cluster, with_host(cluster.objects, name, slots))
     cluster.members[name] = membership

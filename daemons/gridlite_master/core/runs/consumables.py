@@ -52,6 +52,9 @@ def release(cluster: Cluster, run: Run) -> None:
     backfill_reservations.on_ended(cluster, run)
     for host in run.record.hosts:
         refresh_use(cluster, cluster.hosts[host])
+        if host in cluster.pool_hosts:
+            cluster.scaling.used_at[host] = cluster.uptime
+            cluster.scaling.have_worked.add(host)
     cluster.changes.note_freed(run.record.hosts, run.debits)
     cluster.changes.room_count += 1
     cluster.wants_scheduling = True

@@ -17,6 +17,9 @@ from gridlite_master.core.state.cluster import Cluster
 from gridlite_master.core.state.hosts import Host, QueueInstance
 from gridlite_master.core.state.jobs import Run
 
+# Above any load, and still exact when slots are taken from it.
+_AFTER_FIXED_HOSTS = 2.0**52
+
 
 def refresh_host(cluster: Cluster, host: Host) -> None:
     """Call after a change to the host's load, or to the state of a queue on it."""
@@ -67,6 +70,12 @@ def _rank(cluster: Cluster, host: Host) -> None:
         first, second = busy, load
     else:
         first, second = formula_load(cluster, host), busy
+    # Hosts that cost money come last. They are filled one by one, so that the others fall idle.
+    if record := cluster.pool_hosts.get(host.name):
+        first, second = (
+            _AFTER_FIXED_HOSTS - debited.get(("host", host.name, "slots"), 0),
+            record.number,
+        )
     for instance in queue_index.on_host[host.name]:
         settings = instance.settings
         if instance.state_letters or debited.get(instance.slots_key, 0) >= settings.slots:

@@ -42,6 +42,8 @@ def place_between(
         each
         for each in cluster.queue_index.instances.values()
         if not each.is_orphaned and is_allowed(each) and stays_open(each)
+        # A pool's hosts come and go, so nothing on them can be promised.
+        if each.host.name not in cluster.pool_hosts
     ]
     instances.sort(key=lambda each: (each.settings.seq_no, len(each.host.runs)))
     debits = _DebitsBetween(cluster, start, end)

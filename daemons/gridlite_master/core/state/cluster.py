@@ -19,6 +19,7 @@ from gridlite_master.core.state.hosts import Host, QueueState
 from gridlite_master.core.state.job_names import JobNames
 from gridlite_master.core.state.jobs import Category, CategoryKey, Job, ResourceKey, Run, SortKey
 from gridlite_master.core.state.logins import KeyedSubmission, Login
+from gridlite_master.core.state.pools import Pool, PoolHost, Scaling
 from gridlite_master.core.state.predecessors import PredecessorGroup
 from gridlite_master.core.state.queue_index import QueueIndex
 from gridlite_master.core.state.scheduling import FairShareUsage, Statistics
@@ -107,7 +108,7 @@ class Cluster:
         self.reserved = ReservedIndex()
         self.advance_reservations = SpooledDict[int, AdvanceReservation](note, "reservation")
         self.maintenance = SpooledDict[int, Maintenance](note, "maintenance")
-        # Of each of those two kinds.
+        # Of each of those two kinds, and by a pool's group, the number of its last host.
         self.last_ids = SpooledDict[str, int](note, "last_id")
         self.timeline = Timeline(self._runs_holding)
         self.agenda = Agenda()
@@ -143,6 +144,9 @@ class Cluster:
         self.standbys = SpooledDict[str, Address](note, "standby")
         # By the hash of its secret. One for a group also has an entry HASH/HOST for each host.
         self.tokens = SpooledDict[str, Token](note, "token")
+        self.pools = SpooledDict[str, Pool](note, "pool")
+        self.pool_hosts = SpooledDict[str, PoolHost](note, "pool_host")
+        self.scaling = Scaling()
         # By the hash of its secret.
         self.logins = SpooledDict[str, Login](note, "login")
         # By user and key. Oldest first.

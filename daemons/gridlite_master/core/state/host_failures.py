@@ -82,3 +82,13 @@ class HostFailures:
     exclusions: dict[str, dict[str, Exclusion]] = field(default_factory=dict)
     # By host, the latest start of a job that succeeded there.
     worked_at: dict[str, float] = field(default_factory=dict)
+
+    def forget(self, hosts: set[str]) -> None:
+        """For hosts that are gone for good. The sums of a series still count them."""
+        for name in hosts:
+            self.worked_at.pop(name, None)
+            self.exclusions.pop(name, None)
+        for series in self.series.values():
+            for by_host in series.streaks, series.failures, series.successes:
+                for name in by_host.keys() & hosts:
+                    del by_host[name]

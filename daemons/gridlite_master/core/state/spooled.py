@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 RecordKind = Literal[
     "job", "progress", "run", "counters", "receipt", "blob", "host", "queue", "object", "member",
     "usage", "standby", "imported", "authority", "token", "predecessors", "reservation",
-    "maintenance", "last_id", "login", "submit_key",
+    "maintenance", "last_id", "login", "submit_key", "pool", "pool_host",
 ]  # fmt: skip
 NoteChange = Callable[[RecordKind, Hashable], None]
 

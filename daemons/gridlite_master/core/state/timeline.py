@@ -60,6 +60,19 @@ class Closure(NamedTuple):
     end: float
     # The id of the maintenance; 0 for a calendar.
     maintenance: int = 0
+    # For a host that lasts only so long: its end, and until when it takes jobs with no time limit.
+    host_ends_at: float = 0
+    unlimited_until: float = -math.inf
+
+
+def host_closure(joined_at: float, ends_at: float, margin: float) -> Closure:
+    """Most jobs have no time limit, so those may start in the first half of the host's life.
+
+    A job is given `margin` to be gone, or on a host with a short life, a tenth of that life.
+    """
+    life = ends_at - joined_at
+    start = ends_at + max(0, margin - life / 10)
+    return Closure(start, math.inf, 0, ends_at, joined_at + life / 2)
 
 
 def reserved_key(reservation: int, resource_key: ResourceKey) -> ResourceKey:

@@ -325,6 +325,8 @@ class HostPool:
         has_limit = self._matcher.time_limit(instance) < math.inf
         if (closure := timeline.next_closure(instance, now, has_limit)) is None:
             return math.inf
+        if not has_limit and now < closure.unlimited_until:
+            return math.inf
         left = closure.start - timeline.margin - now
         return -1 if not has_limit else math.inf if _time_limit(instance) <= left else left
 

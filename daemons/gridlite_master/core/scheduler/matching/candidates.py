@@ -220,6 +220,8 @@ class Matcher:
         """Maintenance, or a calendar's closing, that the job may not be gone by."""
         timeline, limit = self.queue_index.timeline, self.time_limit(instance)
         closure = timeline.next_closure(instance, start, limit < math.inf)
+        if closure and limit == math.inf and start < closure.unlimited_until:
+            return None
         gone_by = start + limit + timeline.margin
         if self._booking:
             gone_by = min(gone_by, self._booking.end)

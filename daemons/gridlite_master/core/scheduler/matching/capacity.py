@@ -245,6 +245,10 @@ class TentativeAllocation:
 
 def _too_late_for(closure: Closure, instance: QueueInstance) -> PendingReason:
     when = f"{closure.start:.0f}"
+    if closure.host_ends_at:
+        return PendingReason(
+            "host_ends", "host", instance.host.name, value=f"{closure.host_ends_at:.0f}"
+        )
     if closure.maintenance:
         return PendingReason(
             "maintenance", "host", instance.host.name, str(closure.maintenance), when

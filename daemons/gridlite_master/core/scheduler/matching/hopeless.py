@@ -6,6 +6,7 @@ from itertools import chain, islice
 from gridlite.model.reasons import PendingReason
 from gridlite_master.core.scheduler.matching.candidates import matcher_for
 from gridlite_master.core.scheduler.matching.capacity import MatchMode, TentativeAllocation
+from gridlite_master.core.scheduler.matching.possible_hosts import pools_could_run
 from gridlite_master.core.scheduler.matching.verify import could_run_on, each_reason
 from gridlite_master.core.state.cluster import Cluster
 from gridlite_master.core.state.hosts import QueueInstance
@@ -32,7 +33,8 @@ class HopelessRequests:
         if (known := self._answers.get(key)) and cluster.uptime - known[0] < _ANSWER_SECONDS:
             return known[1]
         found = []
-        if not (self._fits_parallel if key.pe else self._fits_serial)(cluster, key):
+        fits = self._fits_parallel if key.pe else self._fits_serial
+        if not (fits(cluster, key) or pools_could_run(cluster, key)):
             found = list(islice(each_reason(cluster, key, MatchMode.STATIC), _REASONS_SHOWN))
         self._answers[key] = cluster.uptime, found
         if len(self._answers) > _ANSWERS_KEPT:

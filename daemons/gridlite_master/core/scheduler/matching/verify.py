@@ -8,13 +8,18 @@ from gridlite.model.reasons import PendingReason
 from gridlite_master.core.scheduler.matching.allocation_rule import AllocationRule
 from gridlite_master.core.scheduler.matching.backfill import debited_beside
 from gridlite_master.core.scheduler.matching.candidates import matcher_for
-from gridlite_master.core.scheduler.matching.capacity import MatchMode, TentativeAllocation
+from gridlite_master.core.scheduler.matching.capacity import Debits, MatchMode, TentativeAllocation
 from gridlite_master.core.scheduler.matching.placement import (
     Search,
     by_host,
     matching_pes,
     most_allowed,
     place,
+)
+from gridlite_master.core.scheduler.matching.possible_hosts import (
+    PossibleHosts,
+    pools_could_run,
+    shape_of,
 )
 from gridlite_master.core.scheduler.matching.upper_bound import upper_bound
 from gridlite_master.core.state.acl import admits_user
@@ -31,7 +36,8 @@ def could_run(cluster: Cluster, category_key: CategoryKey, match_mode: MatchMode
     if match_mode is MatchMode.CURRENT:
         return place(cluster, category_key) is not None
     instances = list(cluster.queue_index.instances.values())
-    return could_run_on(cluster, category_key, match_mode, instances)
+    is_possible = could_run_on(cluster, category_key, match_mode, instances)
+    return is_possible or pools_could_run(cluster, category_key)
 
 
 def could_run_on(
@@ -71,7 +77,12 @@ def each_reason(
     cluster: Cluster, category_key: CategoryKey, match_mode: MatchMode
 ) -> Iterator[PendingReason]:
     instances = list(cluster.queue_index.instances.values())
-    if not instances:
+    if cluster.pools and match_mode is not MatchMode.CURRENT:
+        yield from _reasons_on_new_hosts(cluster, category_key)
+        instances = [each for each in instances if each.host.name not in cluster.pool_hosts]
+        if not instances:
+            return
+    elif not instances:
         yield PendingReason("no_queue_instance")
     if match_mode is MatchMode.CURRENT:
         for instance in instances:
@@ -98,16 +109,36 @@ def each_reason(
             yield PendingReason("pe_slots", "pe", pe.name, value=str(slots))
 
 
+def _reasons_on_new_hosts(cluster: Cluster, category_key: CategoryKey) -> Iterator[PendingReason]:
+    """One host stands for each pool."""
+    possible = PossibleHosts.of(cluster)
+    imagined, found = possible.as_if_all_joined(), []
+    pes = (
+        [pe.name for pe in matching_pes(cluster.config, category_key)] if category_key.pe else [""]
+    )
+    for pool, names in possible.names.items():
+        instances = possible.instances_on(names[0]) if names else []
+        own = [
+            reason
+            for pe in pes
+            for reason in _refusals(imagined, category_key, pe, MatchMode.CURRENT, instances, {})
+        ]
+        slots = str(len(names) * shape_of(cluster.pools[pool]).slots)
+        found += own or [PendingReason("pool_too_small", subject=pool, value=slots)]
+    yield from found
+
+
 def _refusals(
     cluster: Cluster,
     category_key: CategoryKey,
     pe: str,
     match_mode: MatchMode,
     instances: list[QueueInstance],
+    debited: Debits | None = None,
 ) -> Iterator[PendingReason]:
     matcher = matcher_for(cluster.queue_index, category_key, pe)
     for position, scope in enumerate(matcher.scopes or (matcher,)):
-        allocation = TentativeAllocation(cluster, scope, match_mode)
+        allocation = TentativeAllocation(cluster, scope, match_mode, debited)
         for candidate in map(scope.candidate, instances):
             slots, why = allocation.limit(candidate, candidate.may_be_master and not position)
             if not slots and (reason := why()):
