@@ -134,6 +134,11 @@ class Fleet:
         request = {"caller": caller, "id": next(self._ids), "kind": kind, "body": body}
         return await self.links["n0"].request("relay", request)
 
+    def admit(self, name, enrolment, key):
+        """Adds a host that has joined by the protocol."""
+        self.runs[name] = set()
+        self._keys[name] = tls.context(False, enrolment.authority, enrolment.certificate + key)
+
     async def keep_connected(self, name):
         """With execd's own pauses."""
         delay = 0.05

@@ -12,7 +12,7 @@ from gridlite.system.pool_files import Ticket
 from harness import GRIDLITE, Cluster, SharedCluster, is_alive, needs_other_users, until
 
 START = """cd {work}
-[ ! -e broken ] || {{ set -x; ticket=$(cat); echo "quota exceeded" >&2; exit 3; }}
+[ ! -e broken ] || {{ echo "quota exceeded for $(cat)" >&2; exit 3; }}
 echo "$1" >> started
 cat > "$1.ticket"
 while [ -e slow ]; do sleep 0.05; done

@@ -15,6 +15,7 @@ from gridlite.gdi.codec import dump, parse
 from gridlite.gdi.frames import pack, unpack
 from gridlite.gdi.messages.execd import Load
 from gridlite.model.config.store import Objects
+from gridlite.model.config.table import KINDS
 from gridlite.model.jobs import Caller, JobSpec, Pairs
 from gridlite.model.runs import Address
 from gridlite.model.stored_names import stored_as
@@ -267,7 +268,7 @@ def restore(cluster: Cluster, records: Iterable[tuple[str, str, bytes]]) -> None
     for _, body in each("run"):
         record = parse(RunRecord, body)
         attach(cluster, Run(cluster.jobs[record.key.job], record))
-    objects: Objects = {}
+    objects: Objects = {kind: {} for kind in KINDS}
     for key, attributes in each("object"):
         kind, _, name = key.partition("/")
         objects.setdefault(kind, {})[name] = attributes

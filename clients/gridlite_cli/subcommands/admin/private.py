@@ -23,6 +23,7 @@ from gridlite.system import daemon
 from gridlite.system.disk import write_atomically
 from gridlite.system.gpu_list import GpuShare
 from gridlite.system.health import NOEXEC, is_noexec
+from gridlite.text import counted
 from gridlite_api.session import Session
 from gridlite_cli.common.output import advise, out
 from gridlite_cli.subcommands.admin import daemons, layout, machine, networking, pool_release
@@ -65,7 +66,7 @@ def up(options: Namespace) -> int:
         daemons.await_started(starting)
     hosts = Session(head).call(STATUS, Nothing()).hosts
     slots = sum(host.slots for host in hosts if host.is_up)
-    out(f"gridlite is up: {len(names)} host{'s' * (len(names) > 1)}, {slots} slots, in {root}")
+    out(f"gridlite is up: {counted(len(names), 'host')}, {slots} slots, in {root}")
     if names or hosts or pool_release.has_pools(head):
         out("Try: qsub -cwd -sync y -b y hostname")
     else:

@@ -92,3 +92,5 @@ class HostFailures:
             for by_host in series.streaks, series.failures, series.successes:
                 for name in by_host.keys() & hosts:
                     del by_host[name]
+            for success in [each for each in series.latest_successes if each.host in hosts]:
+                series.latest_successes.remove(success)
