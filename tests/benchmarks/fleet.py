@@ -27,6 +27,8 @@ from gridlite_master.spool.location import open_spool
 from gridlite_master.spool.records import snapshot
 from harness import free_port
 
+HELLO = {"port": 1, "incarnation": "1", "runs": [], "load": {"values": {}}, "is_upgraded": True}
+
 
 def with_hosts(objects, names, slots):
     """As if they had all joined, without a change of the configuration for each."""
@@ -160,9 +162,7 @@ class Fleet:
         )
         try:
             load = {"values": {"num_proc": "64", "mem_total": "512G", "arch": "lx-amd64"}}
-            link.send(
-                "hello", {"port": 1, "incarnation": "1", "runs": [*self.runs[name]], "load": load}
-            )
+            link.send("hello", HELLO | {"runs": [*self.runs[name]], "load": load})
             await link.request("welcome")
             self.links[name] = link
             await link.keep_alive()

@@ -24,7 +24,7 @@ import psutil
 import uvloop
 
 import postgres
-from benchmarks.fleet import fleet_of, with_hosts
+from benchmarks.fleet import HELLO, fleet_of, with_hosts
 from benchmarks.workload import ENVIRONMENT, SLOTS, Workload
 from gridlite.formats.accounting import Record, to_line
 from gridlite.gdi import preamble
@@ -101,7 +101,7 @@ async def _ask_on_and_on(port, authority, own, stop, worst):
     """A host's request is answered in the cycle that reads it, so its delay is the loop's stall."""
     keys, greeting = tls.context(False, authority, own), preamble.make(preamble.HOST)
     link = await tls.dial(Address("127.0.0.1", port), greeting, keys, _Deaf())
-    link.send("hello", {"port": 1, "incarnation": "1", "runs": [], "load": {"values": {}}})
+    link.send("hello", HELLO)
     while not stop.is_set():
         started = time.monotonic()
         await link.request("welcome")
