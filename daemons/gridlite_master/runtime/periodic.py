@@ -15,6 +15,8 @@ from gridlite_master.spool.store import Spool
 TIDY_SECONDS = 60
 CERTIFY_SECONDS = 86400
 MANY_JOBS = 2000
+# A host that comes and goes gives the collector as much work as this many jobs.
+JOBS_PER_HOST = 20
 THAW_SECONDS = 86400
 
 
@@ -50,7 +52,9 @@ async def tick_forever(master: Master) -> None:
             on_tick(cluster)
             drop_empty_orphans(cluster)
             retire_unwatched(cluster)
-        collector.tick(len(cluster.jobs) + len(cluster.runs))
+        collector.tick(
+            len(cluster.jobs) + len(cluster.runs) + JOBS_PER_HOST * len(cluster.pool_hosts)
+        )
         if abs(cluster.now - certified_at) > CERTIFY_SECONDS:
             master.certify_self()
             certified_at = cluster.now

@@ -1,6 +1,7 @@
 """The cluster as it would be with the hosts that pools could start, for the matcher to try."""
 
 import copy
+import weakref
 from collections.abc import Iterable, Iterator
 from itertools import count, islice
 
@@ -89,6 +90,8 @@ class PossibleHosts:
             for host, settings in by_host.items()
         ]
         self.cluster.queue_index = QueueIndex(config, instances, self.cluster.timeline)
+        # They refer back to the index, and the collector would stall the loop to free so much.
+        weakref.finalize(self, self.cluster.queue_index.caches.clear)
 
     def _hosts(self, names: Iterable[str]) -> dict[str, Host]:
         cluster, loads = self._cluster, {}
