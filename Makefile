@@ -14,7 +14,7 @@ BIOME := node_modules/.bin/biome
 C_SOURCES := $(wildcard $(addsuffix /*.[ch],clients/* clients/drmaa/* daemons/*))
 
 .PHONY: develop demo test conformance test-pythons test-upgrade test-sites test-systemd differential
-.PHONY: test-long test-migration test-power simulate chaos stress bench lint format wheel clean
+.PHONY: test-long test-migration test-power test-slurm simulate chaos stress bench lint format wheel clean
 
 # An editable install in .venv, with the C programs compiled.
 develop: $(INSTALLED)
@@ -54,6 +54,10 @@ differential: $(INSTALLED)
 test-systemd: $(INSTALLED)
 	tests/systemd/run
 
+test-slurm:
+	tests/peers/slurm install
+	tests/slurm/run
+
 test-power: $(INSTALLED)
 	tests/power/run
 
@@ -78,6 +82,7 @@ bench: $(INSTALLED)
 	tests/benchmarks/compare tests/cluster tests/peers/gridengine tests/peers/slurm
 	PYTHONPATH=tests $(VENV)/bin/python -m benchmarks.scale
 	PYTHONPATH=tests $(VENV)/bin/python -m benchmarks.web
+	PYTHONPATH=tests $(VENV)/bin/python -m benchmarks.pools
 
 lint: $(INSTALLED) $(BIOME)
 	$(VENV)/bin/ruff check
