@@ -11,10 +11,11 @@ TOOLS := $(VENV)/tools-installed
 INSTALLED := $(VENV)/installed
 # It lints the web page. Nothing else needs Node.
 BIOME := node_modules/.bin/biome
+KUBERNETES := $(VENV)/kubernetes
 C_SOURCES := $(wildcard $(addsuffix /*.[ch],clients/* clients/drmaa/* daemons/*))
 
 .PHONY: develop demo test conformance test-pythons test-upgrade test-sites test-systemd differential
-.PHONY: test-long test-migration test-power test-slurm simulate chaos stress bench lint format wheel clean
+.PHONY: test-long test-migration test-power test-kubernetes test-slurm simulate chaos stress bench lint format wheel clean
 
 # An editable install in .venv, with the C programs compiled.
 develop: $(INSTALLED)
@@ -53,6 +54,9 @@ differential: $(INSTALLED)
 
 test-systemd: $(INSTALLED)
 	tests/systemd/run
+
+test-kubernetes: $(INSTALLED) $(KUBERNETES)
+	PATH="$$PATH:$(CURDIR)/$(KUBERNETES)/bin" $(VENV)/bin/pytest tests/end_to_end/test_scale_kubernetes.py
 
 test-slurm:
 	tests/peers/slurm install
@@ -110,6 +114,9 @@ clean:
 $(BIOME): package-lock.json
 	npm ci --silent --ignore-scripts
 	touch $@
+
+$(KUBERNETES): | $(TOOLS)
+	micromamba create -qy -p $(CURDIR)/$@ -c conda-forge kubernetes-server etcd
 
 $(TOOLS): requirements-dev.txt
 	@test -n "$(PYTHON)" || { echo 'Python 3.11 or newer is needed, with venv' \

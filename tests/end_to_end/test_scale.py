@@ -1,15 +1,14 @@
 """Pools with real daemons. A script starts each host on this machine."""
 
-import contextlib
 import os
 import signal
-from pathlib import Path
 
 import psutil
 import pytest
 
 from gridlite.system.pool_files import Ticket
-from harness import GRIDLITE, Cluster, SharedCluster, is_alive, needs_other_users, until
+from harness import GRIDLITE, SharedCluster, is_alive, needs_other_users, until
+from pooled import Head, hosts_of
 
 START = """cd {work}
 [ ! -e broken ] || {{ echo "quota exceeded for $(cat)" >&2; exit 3; }}
@@ -29,20 +28,6 @@ echo "$1" >> stopped
 """
 
 
-class Head(Cluster):
-    def start(self):
-        self.ok(GRIDLITE, "up", "--slots", 0)
-
-    def processes(self):
-        """With those of the pools' hosts, which have cells of their own."""
-        found = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                root = Path(process.environ().get("SGE_ROOT", "/"))
-                found += [process] * (root.is_relative_to(self.folder) and is_alive(process.pid))
-        return found
-
-
 def add_pool(cluster, *flags):
     places = {"work": cluster.work, "tmp": cluster.tmp, "gridlite": GRIDLITE}
     scripts = [cluster.script(n, t.format(**places)) for n, t in (("start", START), ("stop", STOP))]
@@ -53,11 +38,6 @@ def add_pool(cluster, *flags):
 @pytest.fixture
 def head(make_cluster):
     return make_cluster(Head)
-
-
-def hosts_of(cluster):
-    (pool,) = cluster.json(GRIDLITE, "scale", "list")["pools"]
-    return {each["name"]: each["state"] for each in pool["hosts"]}
 
 
 def lines_of(cluster, name):
