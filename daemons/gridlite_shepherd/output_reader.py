@@ -7,6 +7,7 @@ import re
 import signal
 import socket
 import stat
+import sys
 from collections.abc import Iterator
 
 from gridlite.cell import Cell
@@ -43,10 +44,16 @@ def main(cell: Cell, connection: socket.socket) -> None:
         channel.send("error", error_body(refusal), frame.id)
 
 
+def main_on_stdin() -> None:
+    """For a master with no execd beside it. The arguments are the cell's root and this host."""
+    main(Cell(*sys.argv[1:]), socket.socket(fileno=0))
+
+
 def _read(cell: Cell, request: ReadOutput) -> FilePart:
     owner = checked_owner(look_up(request.owner), request.owner, request.min_uid, cell.host)
     users = {n: user for n in users_in([request.path, request.cwd]) if (user := look_up(n))}
-    naming, path = Naming(request.key, request.name, request.is_array, cell.host, owner, users), ""
+    host, path = request.ran_on or cell.host, ""
+    naming = Naming(request.key, request.name, request.is_array, host, owner, users)
     try:
         _become(owner)
         expanded = naming.expand(request.path)

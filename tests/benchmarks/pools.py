@@ -20,7 +20,7 @@ from gridlite.gdi.messages.pools import ADD_POOL, AddPool, PoolSettings
 from gridlite.system.certificates import new_key
 from gridlite.system.pool_files import ProviderSetup
 from gridlite_api.session import Session
-from gridlite_autoscale import main as scaler
+from gridlite_autoscale.main import Scaler
 from gridlite_autoscale.policy import Sighting
 from gridlite_autoscale.providers.base import Provider
 from gridlite_cli.subcommands.admin import networking
@@ -65,10 +65,10 @@ class ModelCloud(Provider):
         return {name: Sighting(each.done()) for name, each in dict(self.machines).items()}
 
 
-def _scale(cell, stop):
-    session, scalers = Session(cell), {}
+def _scale(cloud, stop):
+    session, scaler = Session(cloud.cell), Scaler(lambda *_: cloud)
     while not stop.is_set():
-        stop.wait(scaler._survey(session, scalers))
+        stop.wait(scaler.survey(session))
 
 
 def _with_probe(objects):
@@ -85,8 +85,7 @@ async def measure(hosts):
         Session().call(ADD_POOL, AddPool(settings=pool))
         setup.write(fleet.cell, pool.name)
         cloud, stop = ModelCloud(fleet, pool, setup), threading.Event()
-        scaler.provider_for = lambda *_: cloud
-        scaling = asyncio.create_task(asyncio.to_thread(_scale, fleet.cell, stop))
+        scaling = asyncio.create_task(asyncio.to_thread(_scale, cloud, stop))
         try:
             await _grow_and_shrink(fleet, cloud, hosts)
         finally:

@@ -89,6 +89,19 @@ def test_from_no_hosts_and_back(head):
     assert "@own" not in head.ok("qconf", "-shgrpl") + head.ok("qconf", "-sq", "all.q")
 
 
+def test_output_is_read_on_the_head_once_its_host_has_gone(head):
+    add_pool(head)
+    assert "a pool starts one only for a job that waits" in head.run("qrsh", "true").stderr
+    until(lambda: head.run(GRIDLITE, "doctor").returncode == 0)
+    id = head.submit(
+        "-e", "$HOSTNAME.err", head.script("job", "echo fine; echo broken >&2; exit 1")
+    )
+    head.wait_gone(id)
+    await_nothing_left(head)
+    assert head.ok(GRIDLITE, "logs", "--stdout", id) == "fine\n"
+    assert ".err:\n  | broken" in head.ok(GRIDLITE, "why", id)
+
+
 @pytest.mark.parametrize("way", ["terminated", "killed", "jobs first"])
 def test_a_host_that_is_taken_away_has_its_rerunnable_jobs_queued_again(head, way):
     add_pool(head, "--max-hosts", 1, "--lost-after", "1s")
@@ -114,6 +127,7 @@ def test_failures_show_in_status_without_the_ticket(head):
     status = until(lambda: "quota exceeded" in (text := head.ok(GRIDLITE, "status")) and text)
     assert "own-1 could not be started: start exited with status 3" in status
     assert "TICKET" in status and "1 failure in a row" in status
+    assert "FIX daemons: the pool own: own-" in head.run(GRIDLITE, "doctor").stdout
     until(lambda: "they fail to start" in head.ok(GRIDLITE, "why", id))
     (head.work / "broken").unlink()
     head.ok(GRIDLITE, "scale", "resume", "own")
@@ -244,3 +258,4 @@ def test_a_shared_cluster_runs_its_users_jobs_on_a_pool(make_cluster):
     assert site.output_of("id -un", "-S", "/bin/sh", user="nobody") == "nobody\n"
     assert "must be manager" in site.run(GRIDLITE, "scale", "pause", "own", user="nobody").stderr
     await_nothing_left(site)
+    assert site.ok(GRIDLITE, "logs", 1, user="nobody") == "nobody\n"

@@ -8,6 +8,7 @@ from gridlite.model.tasks import TaskRange
 from gridlite_api.why import waiting
 from gridlite_autoscale import policy
 from gridlite_cli.subcommands.scale import slurm_options
+from gridlite_master.core.events.host_events import on_host_lost
 from gridlite_master.core.requests import pool_hosts, pools
 from gridlite_master.views.explanation import explain
 from simulation.scaling import join, survey
@@ -162,6 +163,18 @@ def test_a_host_takes_only_jobs_that_end_before_it_does_and_is_then_replaced():
     assert all("might not end before the host does" in why(world, id) for id in ids)
     (update,) = policy.decide(survey(world.cluster)[0], None, set()).updates
     assert (update.host, update.verb) == (name, "retire")
+
+
+def test_a_job_that_outlasts_its_host_is_told_so():
+    world = world_with()
+    (name,) = start(world, 1, seconds_left=100)
+    world.submit()
+    world.settle()
+    world.advance(101)
+    on_host_lost(world.cluster, world.cluster.hosts[name])
+    pool_hosts.update(world.cluster, [HostUpdate(name, verb, "?") for verb in ("lost", "gone")])
+    world.settle()
+    assert not world.cluster.jobs and "small-1 has reached its time limit" in str(world.history)
 
 
 def test_the_first_host_corrects_the_pools_shape():

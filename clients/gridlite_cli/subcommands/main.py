@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import gridlite
 from gridlite.errors import Refusal
 from gridlite.formats.dates import parse_duration
+from gridlite.gdi.messages.pools import MAX_POOL_HOSTS
 from gridlite.model.units import parse_time
 
 MAX_LOCAL_HOSTS = 64
 MAX_SLOTS = 1 << 20
-MAX_POOL_HOSTS = 10_000
 
 
 class Argument(NamedTuple):

@@ -18,6 +18,8 @@ const STATES = {
   maintenance: ["maintenance", "held"],
   calendar_disabled: ["closed by calendar", "held"],
   calendar_suspended: ["suspended by calendar", "held"],
+  starting: ["starting", "waiting"],
+  stopping: ["stopping", "held"],
 };
 const ORDER = Object.keys(STATES);
 

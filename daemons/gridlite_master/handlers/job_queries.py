@@ -1,5 +1,7 @@
 """Requests about jobs that may be over, and so may need the history in the spool."""
 
+from dataclasses import replace
+
 from gridlite.errors import Denied, NotFound, Refusal
 from gridlite.gdi.message import Page
 from gridlite.gdi.messages.execd import READ_FILE, ReadOutput
@@ -10,6 +12,7 @@ from gridlite.model.runs import RunKey
 from gridlite_master.core.state.acl import may_read
 from gridlite_master.core.state.jobs import Job
 from gridlite_master.handlers.call import Call
+from gridlite_master.runtime.head_output import read_on_head
 from gridlite_master.views.explanation import explain
 
 
@@ -25,7 +28,7 @@ async def explain_job(call: Call, request: OfJob) -> Explanation:
 
 
 async def read_output(call: Call, request: Output) -> OutputReply:
-    """From the host on which the task runs, or ran."""
+    """From the host on which the task runs or ran, or from the head if that host has gone."""
     job, task = await call.job(request.job), request.task
     spec = job.spec
     if not may_read(call.cluster.config, call.caller, job):
@@ -53,7 +56,11 @@ async def read_output(call: Call, request: Output) -> OutputReply:
         letter=letter,
         offset=request.offset,
     )
-    return OutputReply(is_over=is_over, file=await call.master.ask_host(host, READ_FILE, wanted))
+    if host in call.cluster.members:
+        file = await call.master.ask_host(host, READ_FILE, wanted)
+    else:
+        file = await read_on_head(call.master, replace(wanted, ran_on=host))
+    return OutputReply(is_over=is_over, file=file)
 
 
 async def list_accounting(call: Call, request: ListAccounting) -> Page[AccountingEntry]:

@@ -110,6 +110,8 @@ class ReadOutput:
     offset: int
     # The file has all the job's tasks. While this one runs, `key` has its attempt.
     one_log: bool = False
+    # The host that the job ran on, if that is not the one that reads.
+    ran_on: str = ""
 
 
 # What an execd asks. WELCOME is answered once the master has taken in its hello.

@@ -26,7 +26,7 @@ from gridlite.system import daemon
 from gridlite.text import printable, some_of
 from gridlite_api.session import Session
 from gridlite_cli.common.output import advise, out
-from gridlite_cli.subcommands.admin import conditions, layout, machine
+from gridlite_cli.subcommands.admin import conditions, layout, machine, pool_listing
 from gridlite_cli.subcommands.admin.trial_jobs import Trial, check_user, run_trial
 
 TOPICS = (
@@ -129,6 +129,10 @@ def _of_the_cluster(status: ClusterStatus) -> Iterator[Finding]:
     for first, line in conditions.describe(faults):
         topic, cure = _CURES[first.state]
         yield Finding(topic, line, cure)
+    for pool in status.pools:
+        for problem in pool_listing.problems(pool):
+            cure = "mend that; `gridlite scale resume` then tries again at once"
+            yield Finding("daemons", f"the pool {pool.settings.name}: {problem}", cure)
 
 
 def _of_a_host(cell: Cell, status: ClusterStatus, name: str) -> list[Finding]:

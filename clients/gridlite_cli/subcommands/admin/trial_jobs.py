@@ -74,6 +74,8 @@ def run_trial(
 ) -> Trial:
     trial, submitter = Trial(), _Submitter(session, user, options)
     hosts = {host.name: host.used for host in status.hosts if host.is_up and host.slots}
+    if not hosts and status.pools:
+        return Trial(notes=["no job was tried, as that would have started a host of a pool"])
     if not hosts:
         cure = "add a host with `gridlite join`, or give a queue slots: see `qstat -f`"
         return Trial(findings=[Finding("jobs", "no host that is up has a slot", cure)])

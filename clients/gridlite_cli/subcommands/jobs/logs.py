@@ -28,7 +28,8 @@ def show(options: Namespace) -> int:
     if not reader.paths:
         raise Refusal(f"job {id} has not started", f"`gridlite why {id}` says why")
     if not reader.has_found_a_file:
-        raise Refusal(f"there is no file {' or '.join(reader.paths)} on the job's host")
+        hint = "if that host has left the cluster, the file is looked for on the head"
+        raise Refusal(f"there is no file {' or '.join(reader.paths)} on the job's host", hint)
     return 0
 
 

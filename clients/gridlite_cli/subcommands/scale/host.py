@@ -67,8 +67,8 @@ def _live(ticket: Ticket, alive: int) -> int:
         if not os.getuid():  # it runs jobs as their owners
             os.chmod(directory, 0o755)
         cell = _join(ticket, directory, alive)
-        out(f"{ticket.host} has joined {cell.master_host}")
-        sys.stdout.flush()
+        if sys.stdout.isatty():  # a log's last lines are shown as the cause of the host's end
+            out(f"{ticket.host} has joined {cell.master_host}")
         out(f"{ticket.host} leaves: {_run_execd(cell, alive)}")
     finally:
         _end_all_processes()

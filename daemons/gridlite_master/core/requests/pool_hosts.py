@@ -27,6 +27,8 @@ from gridlite_master.core.state.pools import HostDemand, PoolHost, Shape
 
 # A scaler that has been silent for so long is taken to be dead.
 UNWATCHED_SECONDS = 30
+# A host learns of its end from its provider, and so only roughly.
+EARLY_END_SECONDS = 5
 
 
 def _digest(secret: str) -> str:
@@ -144,6 +146,8 @@ def _stop(cluster: Cluster, name: str, verb: str, why: str) -> bool:
         _note_failure(cluster, record, f"{name} {why}", is_waste=False)
     elif verb == "retire" and host.address:
         _judge_use(cluster, name, record)
+    if verb == "lost" and 0 < record.ends_at < cluster.now + EARLY_END_SECONDS:
+        why = "has reached its time limit"
     cluster.pool_hosts[name] = replace(record, phase="stopping", digest="", note=why)
     cluster.members.discard(name)
     if host.is_up:

@@ -34,6 +34,7 @@ from gridlite_master.core.runs.dispatch import start_at_once
 from gridlite_master.core.runs.retries import why_not_raised
 from gridlite_master.core.scheduler.matching.capacity import MatchMode
 from gridlite_master.core.scheduler.matching.hopeless import HopelessRequests
+from gridlite_master.core.scheduler.matching.possible_hosts import pools_could_run
 from gridlite_master.core.scheduler.matching.verify import could_run, reasons
 from gridlite_master.core.state.acl import admits_user
 from gridlite_master.core.state.cluster import Cluster
@@ -76,6 +77,8 @@ def submit(
         why = _why_not(cluster, CategoryKey.of(caller, spec), MatchMode.CURRENT)
         if job.ready != job.pending:
             why = ["the job is held, or waits for a time or for other jobs"]
+        elif pools_could_run(cluster, CategoryKey.of(caller, spec)):
+            why = ["no host has room just now, and a pool starts one only for a job that waits"]
         reply.advice = "\n".join([*why[:_REASONS_IN_A_HINT], "to wait for a slot, add -now n"])
         job.pending, job.failed = NO_TASKS, job.pending
         tasks_changed(cluster, job, job.failed)
