@@ -87,6 +87,7 @@ bench: $(INSTALLED)
 	PYTHONPATH=tests $(VENV)/bin/python -m benchmarks.scale
 	PYTHONPATH=tests $(VENV)/bin/python -m benchmarks.web
 	PYTHONPATH=tests $(VENV)/bin/python -m benchmarks.pools
+	tests/slurm/run compare
 
 lint: $(INSTALLED) $(BIOME)
 	$(VENV)/bin/ruff check
