@@ -157,6 +157,7 @@ class Simulation:
             **dict.fromkeys(("root", "name", "binaries", "sockets_dir"), self._scratch),
             host="n1",
             private=False,
+            settings={},
             variables=dict,
         )
         directory = RunDirectory(self._scratch, KEY)

@@ -113,7 +113,8 @@ def test_the_suggested_change_starts_the_job(cluster, api):
     id = submit(api, command=["true"], options="-pe smp 4")
     (remedy,) = ok(api.get(f"/jobs/{id}/why"))["remedies"]
     assert remedy["description"] == "3 of its 4 slots"
-    assert ok(api.get("/cluster"))["slots"] == {"total": 4, "used": 1, "free": 3, "waiting": 4}
+    slots = {"total": 4, "used": 1, "free": 3, "waiting": 4}
+    until(lambda: ok(api.get("/cluster"))["slots"] == slots)
     ok(api.patch(f"/jobs/{id}", json={"options": remedy["options"]}))
     await_state(api, id, "succeeded")
 
@@ -215,6 +216,7 @@ def test_it_says_when_the_master_is_away_and_catches_up(cluster, api):
     running, held = cluster.blocker(), submit(api, **HELD)
     until(lambda: listed(api, state="running"))
     cluster.kill("master")
+    until(lambda: not api.get("/cluster").is_success)
     for path in "/jobs", "/cluster", f"/jobs/{held}":
         assert error_of(api.get(path)) == (503, "unavailable")
     cluster.release()

@@ -16,7 +16,10 @@ from wire.recording import RELEASES, as_sent, losses, read_lines, records_in, un
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 # Name a new kind of record here, until a release has stored it.
-UNRELEASED_RECORDS = {"predecessors", "jc", "reservation", "maintenance", "last_id"}
+UNRELEASED_RECORDS = {
+    *("predecessors", "jc", "reservation", "maintenance", "last_id"),
+    *("login", "submit_key", "pool", "pool_host"),
+}
 
 
 def lost_from(name, body):
