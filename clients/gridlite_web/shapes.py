@@ -232,6 +232,17 @@ class QueueTotals(TypedDict):
     used: int
 
 
+class PoolState(TypedDict):
+    """Hosts that start when jobs wait for them. The sizes are those of each host."""
+
+    name: str
+    slots: int
+    memory: int | None
+    gpus: int
+    can_grow: bool
+    error: str | None
+
+
 class Cluster(TypedDict):
     master: str
     version: str
@@ -242,6 +253,7 @@ class Cluster(TypedDict):
     jobs: Mapping[str, int]
     queues: Sequence[QueueTotals]
     hosts: Sequence[HostState]
+    pools: Sequence[PoolState]
 
 
 class JobOnHost(TypedDict):

@@ -51,6 +51,15 @@ def test_the_overview_follows_the_cluster(cluster, page, visit):
     cluster.release()
 
 
+def test_the_overview_knows_of_pools(cluster, page, visit):
+    sizes = "--slots", 8, "--max-hosts", 1
+    cluster.ok(GRIDLITE, "scale", "add", "big", "--command", "false", "true", *sizes)
+    card(page, "Is there room?").get_by_label("Slots").fill("8")
+    expect(card(page, "Is there room?")).to_contain_text("The pool big could start a host")
+    cluster.blocker("-pe", "smp", 8)
+    expect(card(page, "Health")).to_contain_text("could not be started: false exited with status 1")
+
+
 def test_jobs_are_searched_sorted_and_acted_on_together(cluster, page, visit):
     expect(visit("jobs")).to_contain_text("You have no jobs yet")
     cluster.ok("qmod", "-d", "all.q")

@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 from gridlite.gdi.message import Nothing
 from gridlite.gdi.messages.admin import STATUS
 from gridlite.gdi.messages.overview import LIST_CAPACITY, HostCapacity, ListCapacity
+from gridlite.gdi.messages.pools import PoolRow
 from gridlite_api.documents import plain
 from gridlite_web import shapes
 from gridlite_web.live.fresh import Fresh
@@ -64,6 +65,18 @@ def totals_of(hosts: Iterable[HostCapacity], jobs: JobIndex) -> Totals:
             "waiting": jobs.wanted["gpus"],
         },
     )
+
+
+def _state_of(pool: PoolRow) -> shapes.PoolState:
+    settings = pool.settings
+    return {
+        "name": settings.name,
+        "slots": settings.slots,
+        "memory": settings.memory or None,
+        "gpus": settings.gpus,
+        "can_grow": pool.state == "active" and len(pool.hosts) < settings.max_hosts,
+        "error": (pool.error or None) if pool.is_watched else "its scaler is not running",
+    }
 
 
 def _in_natural_order(name: str) -> str:
@@ -124,6 +137,7 @@ class LiveCluster:
                 )
                 for host in sorted(hosts, key=lambda each: _in_natural_order(each.name))
             ],
+            "pools": [_state_of(each) for each in status.pools],
         }
 
     async def take_sample(self) -> float:

@@ -42,14 +42,16 @@ export function overviewView(page) {
   }
 
   function health() {
-    const { hosts, jobs, trouble } = cluster;
+    const { hosts, jobs, pools, trouble } = cluster;
+    const failing = pools.find((pool) => pool.error);
     const faulty = hosts.filter((host) =>
       host.conditions.some((each) => isFault(each.state)),
     ).length;
     let [tone, text] = ["succeeded", "All is well"];
     if (trouble) [tone, text] = ["failed", `The master is in trouble: ${trouble}`];
     else if (faulty) [tone, text] = ["failed", `${counted(faulty, "host")} in need of attention`];
-    else if (!hosts.length) [tone, text] = ["held", "There are no hosts"];
+    else if (failing) [tone, text] = ["failed", `The pool ${failing.name}: ${failing.error}`];
+    else if (!hosts.length && !pools.length) [tone, text] = ["held", "There are no hosts"];
     const jobsIn = (states, counts, query) =>
       states
         .filter((state, at) => counts[state] || at < 2)
@@ -124,6 +126,13 @@ export function overviewView(page) {
         host.memory - Math.max(host.held_memory, host.used_memory) >= memory &&
         host.gpus - host.used_gpus >= gpus,
     );
+    const growing = cluster.pools.find(
+      (pool) =>
+        pool.can_grow &&
+        pool.slots >= slots &&
+        (pool.memory ?? memory) >= memory &&
+        pool.gpus >= gpus,
+    );
     let answer = [badge("failed", "No"), " No single host is that large."];
     if (free.length)
       answer = [
@@ -132,6 +141,11 @@ export function overviewView(page) {
           free.map((host) => host.name),
           3,
         )}.`,
+      ];
+    else if (growing)
+      answer = [
+        badge("waiting", "Not now"),
+        ` The pool ${growing.name} could start a host for it.`,
       ];
     else if (ever.length)
       answer = [
@@ -205,7 +219,8 @@ export function overviewView(page) {
         h("code", "gridlite scale"),
         " start them.",
       ];
-      return card("Hosts", null, empty("No host runs jobs just now.", advice));
+      const next = cluster.pools.length ? "A pool starts one when a job waits for it." : advice;
+      return card("Hosts", null, empty("No host runs jobs just now.", next));
     }
     const isNamed = hosts.length <= MOST_NAMED_HOSTS;
     return card(
