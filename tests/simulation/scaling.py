@@ -127,12 +127,13 @@ class Site:
         return ""
 
     def _do_work(self):
-        """As the real providers' locks have it, a stop waits for a start of the same host."""
-        starting, later = set(), []
+        """As the real providers' locks have it, a stop waits for earlier work on the same host."""
+        locked, later = set(), []
         for item in self._work:
             due, future, function, arguments = item
-            if due > self.cluster.uptime or (function == self.stop and arguments[0] in starting):
-                starting |= {arguments[0].host} if function == self.start else set()
+            if due > self.cluster.uptime or (function == self.stop and arguments[0] in locked):
+                locked |= {arguments[0].host} if function == self.start else set()
+                locked |= {arguments[0]} if function == self.stop else set()
                 later.append(item)
                 continue
             try:

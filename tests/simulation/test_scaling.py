@@ -10,7 +10,8 @@ from gridlite.model.tasks import TaskRange
 from simulation.scaling import Site, play
 
 
-@pytest.mark.parametrize("seed", range(25))
+# In 470, a dead scaler's stop is still under way when its host's name is wanted again.
+@pytest.mark.parametrize("seed", [*range(25), 470])
 def test_hosts_that_fail_dawdle_and_vanish(seed):
     play(seed)
 

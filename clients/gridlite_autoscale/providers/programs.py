@@ -1,7 +1,7 @@
 """Runs a provider's programs so that one which outlives the scaler cannot leak a host.
 
-A program that starts a host holds that host's lock, even if the scaler dies under it. The one that
-stops the host waits for the lock, and so cannot come before the start that it is to undo.
+A program that starts or stops a host holds that host's lock, even if the scaler dies under it. So a
+stop cannot come before the start that it is to undo, nor hit a later host of the same name.
 """
 
 import contextlib

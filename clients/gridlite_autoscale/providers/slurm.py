@@ -5,6 +5,7 @@ import math
 import os
 import shlex
 import time
+from typing import BinaryIO
 
 from gridlite.errors import Refusal
 from gridlite.system.own_user import own_name
@@ -54,8 +55,8 @@ class Slurm(Provider):
 
     def stop(self, host: str) -> None:
         name, deadline, pause = f"--name={self._job(host)}", time.monotonic() + STOP_SECONDS, 0.5
-        with programs.locked(self.cell.scaler_dir, host, COMMAND_SECONDS):
-            self._run("scancel", f"--user={own_name()}", name)
+        with programs.locked(self.cell.scaler_dir, host, COMMAND_SECONDS) as lock:
+            self._run("scancel", f"--user={own_name()}", name, lock=lock)
             while self._queue(name):
                 if time.monotonic() > deadline:
                     raise Refusal(f"its job is still in squeue, {STOP_SECONDS} s after scancel")
@@ -86,13 +87,13 @@ class Slurm(Provider):
         lines = self._run("squeue", f"--user={own_name()}", *form, *filters).splitlines()
         return [fields for line in lines if len(fields := line.split("|", 3)) == 4]
 
-    def _run(self, *words: str) -> str:
+    def _run(self, *words: str, lock: BinaryIO | None = None) -> str:
         # A user's defaults for these two commands could hide a job, which would then be leaked.
         given = self.setup.environment
         plain = {
             name: given[name] for name in given if not name.startswith(("SQUEUE_", "SCANCEL_"))
         }
-        return programs.run(words, plain, COMMAND_SECONDS)
+        return programs.run(words, plain, COMMAND_SECONDS, lock=lock)
 
     def _job(self, host: str) -> str:
         return f"{host}.gridlite-{self.mark}"
