@@ -1,7 +1,6 @@
 """How a new host reaches the master, and how a private cluster lets it."""
 
 import ipaddress
-import random
 import socket
 
 import psutil
@@ -13,24 +12,10 @@ from gridlite.gdi.client import Channel
 from gridlite.gdi.messages.admin import ENROL, Enrol, Enrolled
 from gridlite.system import daemon
 from gridlite_cli.common.output import advise
-from gridlite_cli.subcommands.admin import daemons, layout, machine
+from gridlite_cli.subcommands.admin import daemons, layout, machine, ports
 
-# Below the ports that Linux gives to outgoing connections, which could take ours while we are down.
-PORTS = range(20_000, 32_000)
 JOIN_SECONDS = 30
 MAX_ADDRESSES = 8
-
-
-def is_free(port: int) -> bool:
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError:
-        return False
-    return True
-
-
-def free_port() -> int:
-    return next(port for port in random.sample(PORTS, 1000) if is_free(port))
 
 
 def open_to_network(head: Cell) -> Cell:
@@ -67,7 +52,7 @@ def own_addresses(head: Cell) -> list[str]:
 
 def settings_of_only_host(enrolment: Enrolled, root: str, host: str) -> dict[str, str]:
     """For a copy of the cell that serves one host, which may share its machine with others."""
-    own = {"only_host": host, "state_dir": f"{root}/hosts", "execd_port": str(free_port())}
+    own = {"only_host": host, "state_dir": f"{root}/hosts", "execd_port": str(ports.claim_any())}
     return enrolment.bootstrap | own
 
 

@@ -26,7 +26,7 @@ from gridlite.system.health import NOEXEC, is_noexec
 from gridlite.text import counted
 from gridlite_api.session import Session
 from gridlite_cli.common.output import advise, out
-from gridlite_cli.subcommands.admin import daemons, layout, machine, networking, pool_release
+from gridlite_cli.subcommands.admin import daemons, layout, machine, pool_release, ports
 
 KILL_SECONDS = 30
 
@@ -154,20 +154,16 @@ def _up_shared(cell: Cell, options: Namespace) -> int:
 
 def _prepare(root: str) -> Cell:
     """Makes the cluster if there is none, and gives it a port if its own has been taken."""
-    if not has_cell(root):
-        port = str(port_from("SGE_QMASTER_PORT", networking.free_port()))
+    if is_new := not has_cell(root):
+        port = str(port_from("SGE_QMASTER_PORT", ports.claim_any()))
         settings = {"private": "true", "master_host": this_host(), "state_dir": f"{root}/hosts"}
         layout.write_bootstrap(root, settings | {"master_port": port, "execd_port": port})
         daemons.mark_as_new(Cell(root, this_host()))
     head = Cell(root)
     head = Cell(root, head.master_host)
     if daemon.running_pid(head, "master") is None:
-        is_chosen = "SGE_QMASTER_PORT" in os.environ
-        port = str(
-            head.master_port
-            if is_chosen or networking.is_free(head.master_port)
-            else networking.free_port()
-        )
+        is_kept = is_new or "SGE_QMASTER_PORT" in os.environ or ports.claim(head.master_port)
+        port = str(head.master_port if is_kept else ports.claim_any())
         if port != head.settings["master_port"]:
             daemons.stop(layout.local_hosts(head), "execd")
             layout.write_bootstrap(root, head.settings | {"master_port": port})
@@ -191,8 +187,8 @@ def _prepare_host(head: Cell, name: str, slots: int | None) -> Cell:
         edit = Edit(verb="mattr", kind="queue", names=[f"all.q@{name}"], attributes=settings)
         session.call(EDIT_CONFIG, edit)
     port = layout.saved_port(cell)
-    if daemon.running_pid(cell, "execd") is None and not (port and networking.is_free(port)):
-        port = networking.free_port()
+    if daemon.running_pid(cell, "execd") is None and not (port and ports.claim(port)):
+        port = ports.claim_any()
         write_atomically(f"{cell.execd_dir}/port", b"%d" % port, sync=True)
     cell.execd_port = port
     return cell
