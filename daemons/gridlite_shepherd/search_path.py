@@ -1,4 +1,4 @@
-"""Keeps gridlite's commands ahead of another Grid Engine's on a job's PATH."""
+"""Keeps gridlite's commands on a job's PATH, and ahead of another Grid Engine's."""
 
 import os
 
@@ -26,8 +26,12 @@ def with_our_commands(path: str, binaries: str) -> str:
     return path
 
 
-def for_login_shell(shell: str, binaries: str) -> list[str]:
-    """What goes before the script among its arguments, as /etc/profile may reset PATH."""
-    if os.path.basename(shell) in _BOURNE_SHELLS and _other_installations(binaries):
+def for_login_shell(shell: str, binaries: str, is_own_copy: bool = False) -> list[str]:
+    """What goes before the script among its arguments, as /etc/profile may reset PATH.
+
+    A pool's host makes its own copy of the cell, whose settings no site's profile can have read.
+    """
+    is_needed = is_own_copy or _other_installations(binaries)
+    if is_needed and os.path.basename(shell) in _BOURNE_SHELLS:
         return ["-c", _AFTER_THE_PROFILE]
     return []

@@ -259,3 +259,10 @@ def test_a_shared_cluster_runs_its_users_jobs_on_a_pool(make_cluster):
     assert "must be manager" in site.run(GRIDLITE, "scale", "pause", "own", user="nobody").stderr
     await_nothing_left(site)
     assert site.ok(GRIDLITE, "logs", 1, user="nobody") == "nobody\n"
+
+
+def test_a_login_shell_on_a_pools_host_keeps_our_commands(head):
+    head.configure(login_shells="sh")
+    add_pool(head)
+    found = head.output_of('[ "${PATH%%:*}" = "$SGE_BINARY_PATH" ] && echo first', "-S", "/bin/sh")
+    assert found.endswith("first\n")

@@ -55,7 +55,8 @@ def job(env: JobEnvironment) -> Launch:
         if first_line_counts and (named := _first_line(spec.script)):
             interpreter, is_login = named, False
         if is_login or interpreter[1:] in (["-l"], ["--login"]):
-            operands[:0] = search_path.for_login_shell(interpreter[0], env.cell.binaries)
+            binaries, is_own_copy = env.cell.binaries, bool(env.cell.only_host)
+            operands[:0] = search_path.for_login_shell(interpreter[0], binaries, is_own_copy)
 
     environment = env.environment(shell)
     if streams[0] == File(env.script):
